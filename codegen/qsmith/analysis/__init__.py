@@ -1,0 +1,1 @@
+"""Linear blocks and their realisations, ranges, error bounds and sensitivities."""

@@ -1,0 +1,47 @@
+"""Generated C together with its calling interface: all that a runner needs."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+FLAGS_DTYPE = np.dtype(np.uint16)
+
+
+@dataclass(frozen=True)
+class Member:
+    """One member of a C struct. An array of any shape is flat in C, in row-major order."""
+
+    name: str
+    ctype: str  # bool, float, double, or an exact-width integer such as int16_t
+    shape: tuple[int, ...] = ()
+
+    @property
+    def dtype(self) -> np.dtype[np.generic]:
+        names = {"float": "float32", "double": "float64"}
+        return np.dtype(names.get(self.ctype, self.ctype.removesuffix("_t")))
+
+
+def struct_dtype(members: tuple[Member, ...]) -> np.dtype[np.void]:
+    """The layout of a struct whose members are each aligned to their own size."""
+    return np.dtype([(m.name, m.dtype, m.shape) for m in members], align=True)
+
+
+@dataclass(frozen=True)
+class CModule:
+    """The files NAME.h and NAME.c, which declare:
+
+    void       NAME_init(NAME_state *s);
+    NAME_flags NAME_step(NAME_state *s, const NAME_input *in, NAME_output *out);
+    """
+
+    name: str
+    header: str
+    source: str
+    inputs: tuple[Member, ...]
+    outputs: tuple[Member, ...]
+
+    @property
+    def files(self) -> dict[str, str]:
+        return {f"{self.name}.h": self.header, f"{self.name}.c": self.source}

@@ -1,0 +1,1 @@
+"""The library of estimators, written in the language that users have."""

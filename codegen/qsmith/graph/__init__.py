@@ -1,0 +1,1 @@
+"""The real-valued graphs, and the tracer that records them."""

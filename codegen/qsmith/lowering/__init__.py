@@ -1,0 +1,1 @@
+"""Number formats, and the integer program that uses them."""

@@ -1,0 +1,1 @@
+"""Places where an estimator runs: the reference, the host and emulated cores."""

@@ -1,0 +1,1 @@
+"""What users write: signals, states, tolerances and the operations of the language."""

@@ -1,0 +1,1 @@
+"""Scenarios, comparison with the reference, and reports."""

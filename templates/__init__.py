@@ -1,0 +1,1 @@
+"""Jinja templates and C support files, read through importlib.resources."""
