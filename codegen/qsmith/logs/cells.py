@@ -1,0 +1,103 @@
+"""Cells of text to numbers, with either decimal mark."""
+
+from __future__ import annotations
+
+import re
+from array import array
+from collections.abc import Sequence
+
+import numpy as np
+
+from qsmith.logs.messages import quoted
+from qsmith.spec.signal import Floats
+
+_ABSENT = {"", "NA", "N/A", "#N/A", "NULL"}
+_NUMBER = re.compile(r"[-+−]?(?:(?:\d+(?:[.,]\d+)?|\d+\.|[.,]\d+)(?:e[-+−]?\d+)?|nan|inf)", re.I)
+# A line whose mark cannot be a thousands separator, as it could in 1,234 or 1.234.
+_SURELY_DECIMAL = {
+    mark: re.compile(rf"^(?![^\S\n]*[-+−]?[1-9]\d{{0,2}}[{mark}]\d{{3}}\s*$).*[{mark}]", re.M)
+    for mark in ".,"
+}
+
+
+def is_number(cell: str) -> bool:
+    return _NUMBER.fullmatch(cell.strip()) is not None
+
+
+def is_absent(cell: str) -> bool:
+    return cell.strip().upper() in _ABSENT
+
+
+class ColumnParser:
+    """Converts one column, a batch of cells at a time. A fault matters only if it is used."""
+
+    def __init__(self, file: str, name: str) -> None:
+        self._file, self._name = file, name
+        self._values = array("d")
+        self._fault = ""
+        self.marks: dict[str, str] = {}  # each mark, and where it first appears
+        self.sure_marks: set[str] = set()
+
+    def extend(self, cells: Sequence[str], lines: Sequence[int]) -> None:
+        if self._fault:
+            return
+        text = "\n".join(cells)
+        try:
+            self._values.extend(_plain_floats(cells, text))
+        except ValueError:
+            self._extend_singly(cells, lines)
+        for mark in ".,":
+            if mark in text and mark not in self.sure_marks and not self._fault:
+                row = next(row for row, cell in enumerate(cells) if mark in cell)
+                self.marks.setdefault(mark, self._place(cells[row], lines[row]))
+                if _SURELY_DECIMAL[mark].search(text):
+                    self.sure_marks.add(mark)
+
+    def result(self, decimal_marks: set[str]) -> Floats | str:
+        """The values, or why there are none, given the decimal marks that the file uses."""
+        if self._fault:
+            return self._fault
+        if len(self.marks) > 1:
+            return (
+                f"{self.marks[',']} has a comma, but other cells of the column have a "
+                "point. Save the log with one decimal mark and no thousands separator."
+            )
+        for mark, place in self.marks.items():
+            if mark not in self.sure_marks and decimal_marks != {mark}:
+                return (
+                    f"{place} may have a decimal mark or a thousands separator. "
+                    "Save the log with decimal points and no thousands separator."
+                )
+        return np.frombuffer(self._values)
+
+    def _extend_singly(self, cells: Sequence[str], lines: Sequence[int]) -> None:
+        for cell, line in zip(cells, lines, strict=True):
+            if is_absent(cell):
+                self._values.append(np.nan)
+                continue
+            try:
+                self._values.extend(_plain_floats([cell.replace("−", "-")], cell))
+            except ValueError:
+                self._fault = f"{self._place(cell, line)} is not a number."
+                return
+
+    def _place(self, cell: str, line: int) -> str:
+        return f"{self._file}, line {line}, column {quoted(self._name)}: {quoted(cell)}"
+
+
+def _plain_floats(cells: Sequence[str], joined: str) -> array[float]:
+    if "_" in joined:  # `float` would read 2024_01 as a number
+        raise ValueError
+    if "," in joined:
+        cells = [cell.replace(",", ".") for cell in cells]
+    if not all(cells):
+        cells = [cell or "nan" for cell in cells]
+    return array("d", list(map(float, cells)))
+
+
+def decimal_marks(columns: Sequence[ColumnParser], separator: str) -> set[str]:
+    """The marks that some cell proves to be decimal, or else the one usual with the separator."""
+    proved = {mark for column in columns for mark in column.sure_marks}
+    if proved or separator != ";":
+        return proved or {"."}
+    return {","} if any("," in column.marks for column in columns) else {"."}

@@ -1,0 +1,129 @@
+"""Finding a log's separator and header in its first lines."""
+
+from __future__ import annotations
+
+import csv
+import re
+from bisect import bisect
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+from qsmith.errors import DataError
+from qsmith.logs.cells import is_absent, is_number
+from qsmith.logs.messages import quoted
+from qsmith.logs.names import UNIT
+
+ONE_COLUMN = "\x1f"  # a separator that text does not hold
+_SEPARATORS = ("\t", ";", ",", " ", ONE_COLUMN)  # the earlier wins a tie
+
+# Spreadsheets' errors, such as #N/A and #DIV/0!, are cells.
+COMMENT = re.compile(r"\s*(?:#(?!N/A|[A-Z/0]+[!?])|%|//)[#%/]*")
+_BARE_UNIT = re.compile(
+    r"(?:[nuµmchk]?(?:[smgAVTNWK]|Pa|bar|Hz)|sec|°[CF]?|deg[CF]?|rad|dps|rpm|counts?|%)"
+    r"(?:/s(?:\^?2|²)?)?"
+)
+
+
+@dataclass(frozen=True)
+class Layout:
+    separator: str
+    header_line: int  # counted from 1
+    columns: tuple[str, ...]
+    padded_width: int  # counts the header's unnamed last cells too
+
+    def fits(self, cells: Sequence[str]) -> bool:
+        extra = cells[self.padded_width :]
+        return len(cells) >= len(self.columns) and not "".join(extra).strip()
+
+
+def split_lines(lines: Iterable[str], separator: str) -> Iterator[list[str]]:
+    if separator in (" ", ONE_COLUMN):
+        lines = (line.strip().replace("\t", " ") for line in lines)
+    return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
+
+
+def split_line(line: str, separator: str) -> list[str]:
+    """One line's cells, even if it is a comment, or none if its quotes do not pair."""
+    comment = COMMENT.match(line)
+    try:
+        return next(split_lines([line[comment.end() :] if comment else line], separator))
+    except csv.Error:
+        return []
+
+
+def column_names(cells: Sequence[str], separator: str) -> tuple[str, ...]:
+    names: list[str] = []
+    for cell in cells:
+        name = cell.lstrip("\ufeff").strip()  # files joined end to end keep their marks
+        if separator == " " and names and UNIT.match(name):
+            names[-1] += f" {name}"
+        else:
+            names.append(name)
+    while names and not names[-1]:
+        names.pop()
+    return tuple(names)
+
+
+def is_units(cells: Sequence[str]) -> bool:
+    filled = [cell.strip() for cell in cells if cell.strip()]
+    bare = len(cells) > 1  # alone, `rpm` is as likely a name under a title
+    return bool(filled) and all(
+        cell == "-" or UNIT.match(cell) or (bare and _BARE_UNIT.fullmatch(cell)) for cell in filled
+    )
+
+
+def find_layout(file: str, head: Sequence[str]) -> Layout:
+    """The reading of `head` that has a header, and whose rows are most nearly all numbers."""
+    readings = [reading for separator in _SEPARATORS if (reading := _read_as(head, separator))]
+    if readings:
+        return max(readings, key=lambda reading: reading[0])[1]
+    for number, line in enumerate(head, 1):
+        if not COMMENT.match(line) and any(map(is_number, re.split(r'[\s;,"]+', line))):
+            raise DataError(
+                f"{file} has no header that fits its rows. The first numbers are on line "
+                f"{number}: {quoted(line.strip())}. Put a line above the rows with a name for "
+                "each cell, separated as they are: by commas, semicolons, tabs or spaces."
+            )
+    raise DataError(
+        f"{file} has no rows of numbers up to line {len(head)}." if head else f"{file} is empty."
+    )
+
+
+def _read_as(head: Sequence[str], separator: str) -> tuple[tuple[float, bool], Layout] | None:
+    rows = [split_line(line, separator) for line in head]
+    comments = {i for i, line in enumerate(head) if COMMENT.match(line)}
+    counts = [sum(map(is_number, row)) for row in rows]
+    numeric = [i for i, count in enumerate(counts) if count and i not in comments]
+
+    ranked = []
+    headed = set()  # the rows that have an uncommented header above them
+    for i in sorted(range(len(rows)), key=comments.__contains__):
+        row = rows[i]
+        if counts[i] or all(map(is_absent, row)):
+            continue
+        names = column_names(row, separator)
+        layout = Layout(separator, i + 1, names, len(names if separator == " " else row))
+        below = numeric[bisect(numeric, i) :][:5]  # several, since one may be cut
+        if _may_head(layout, [rows[j] for j in below]):
+            if i not in comments:
+                headed.add(below[0])
+            elif below[0] in headed:
+                continue
+            # A title names fewer columns than the header, or lies further from the numbers.
+            named = sum(map(bool, names))
+            ranked.append(((named, -below[0], not is_units(row), i), layout))
+    if not ranked:
+        return None
+    layout = max(ranked, key=lambda entry: entry[0])[1]
+    body = [i for i in numeric if i >= layout.header_line and layout.fits(rows[i])]
+    score = sum(counts[i] / sum(not is_absent(cell) for cell in rows[i]) for i in body)
+    return (score, layout.header_line - 1 not in comments), layout
+
+
+def _may_head(layout: Layout, rows: Sequence[Sequence[str]]) -> bool:
+    if not layout.columns:
+        return False
+    if layout.separator == ONE_COLUMN:
+        # Under `a,b,c`, the row `1,5` lacks a cell. Under `a`, it is one and a half.
+        return bool(rows) and not ("," in layout.columns[0] and "," in rows[0][0])
+    return any(layout.fits(row) and len(row) > 1 for row in rows)

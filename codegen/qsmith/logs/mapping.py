@@ -1,0 +1,127 @@
+"""Which column feeds each element of each input."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from qsmith.errors import DataError
+from qsmith.logs.messages import listed, quoted
+from qsmith.logs.names import ColumnIndex
+from qsmith.spec.signal import Signal, element_name
+
+ColumnMapping = Mapping[str, str | Sequence[str]]
+# A column's position for each flat element that varies, or under None for the input as a whole.
+Feeds = dict[int | None, int]
+
+# A comma within quotes or brackets is part of a name.
+_COLUMN = re.compile(r'\s*"([^"]*)"\s*,|((?:\[[^\[\]]*\]|\([^()]*\)|[^,])*+),')
+
+
+def parse_mapping(options: Sequence[str]) -> dict[str, tuple[str, ...]]:
+    """The mapping that `--map INPUT=COLUMN[,COLUMN...]` options spell."""
+    mapping: dict[str, tuple[str, ...]] = {}
+    for option in options:
+        target, _, text = option.partition("=")
+        target = target.strip()
+        columns = tuple(inner or bare.strip() for inner, bare in _COLUMN.findall(f"{text},"))
+        if not target or not all(columns):
+            raise DataError(f"--map takes INPUT=COLUMN[,COLUMN...], not {quoted(option)}.")
+        if target in mapping:
+            raise DataError(f"--map names {quoted(target)} twice.")
+        mapping[target] = columns
+    return mapping
+
+
+def assign_columns(
+    index: ColumnIndex, inputs: Mapping[str, Signal], mapping: ColumnMapping, *, arrays: bool
+) -> dict[str, Feeds]:
+    """With `arrays`, one column may hold all of an input's elements."""
+    feeds: dict[str, Feeds] = {name: {} for name in inputs}
+    for target, given in mapping.items():
+        name, flat = _parse_target(str(target), inputs)
+        several = isinstance(given, Sequence) and not isinstance(given, str)
+        columns = [str(column) for column in (given if several else [given])]
+        elements = _mapped_elements(str(target), inputs[name], flat, columns, arrays)
+        if feeds[name] and (flat is None or feeds[name].keys() & {flat, None}):
+            raise DataError(f"The mapping gives {quoted(str(target))} a column twice.")
+        feeds[name].update(zip(elements, map(index.require, columns), strict=True))
+
+    matched: dict[int, str] = {}
+    for name, signal in inputs.items():
+        feed = feeds[name]
+        whole = index.find(name) if arrays and not feed else None
+        if whole is not None:
+            feed[None] = _claim(index, matched, whole, name)
+        if None in feed:
+            continue
+        for flat in _varying(signal):
+            if flat not in feed:
+                element = element_name(name, signal.shape, flat)
+                position = index.find(*_spellings(name, signal.shape, flat))
+                if position is None:
+                    missing = index.describe_missing(f"for the input {quoted(element)}")
+                    raise DataError(f"{missing} Map one to it, as in --map '{element}=COLUMN'.")
+                feed[flat] = _claim(index, matched, position, element)
+    return feeds
+
+
+def _claim(index: ColumnIndex, matched: dict[int, str], position: int, element: str) -> int:
+    """Inputs `v` and `V` must not share a column by accident."""
+    if matched.setdefault(position, element) != element:
+        raise DataError(
+            f"{index.source}: the column {quoted(index.columns[position])} matches both "
+            f"{quoted(matched[position])} and {quoted(element)}. Map each to its column."
+        )
+    return position
+
+
+def _varying(signal: Signal) -> list[int]:
+    return [int(flat) for flat in np.flatnonzero(~signal.constant)]
+
+
+def _spellings(name: str, shape: tuple[int, ...], flat: int) -> list[str]:
+    if not shape:
+        return [name]
+    element = element_name(name, shape, flat)
+    parts = [name, *map(str, np.unravel_index(flat, shape))]
+    alone = [name] if set(shape) == {1} else []
+    return [element, element.replace(",", ", "), "".join(parts), "_".join(parts), *alone]
+
+
+def _parse_target(target: str, inputs: Mapping[str, Signal]) -> tuple[str, int | None]:
+    name, bracket, rest = target.replace(" ", "").partition("[")
+    if name not in inputs:
+        raise DataError(
+            f"The mapping names {quoted(target)}, but the inputs are {listed(list(inputs))}."
+        )
+    shape = inputs[name].shape
+    if not bracket:
+        return name, None
+    try:
+        indices = tuple(int(part) for part in rest.removesuffix("]").split(","))
+        return name, int(np.ravel_multi_index(indices, shape))
+    except (TypeError, ValueError):
+        raise DataError(
+            f"The mapping names {quoted(target)}, but {quoted(name)} has shape {shape}."
+        ) from None
+
+
+def _mapped_elements(
+    target: str, signal: Signal, flat: int | None, columns: list[str], arrays: bool
+) -> Sequence[int | None]:
+    choices: list[Sequence[int | None]] = [[flat]]
+    if flat is None:
+        choices = [_varying(signal), range(signal.size)]
+        if arrays and len(columns) == 1:
+            return [None]
+    for elements in choices:
+        if len(elements) == len(columns):
+            return elements
+    counts = " or ".join(map(str, sorted({len(elements) for elements in choices} - {0})))
+    raise DataError(
+        f"{quoted(target)} takes one column for each element, {counts} in all, "
+        f"but the mapping gives {len(columns)}: {listed(columns)}."
+    )

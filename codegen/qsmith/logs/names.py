@@ -1,0 +1,52 @@
+"""Finding a column by its name."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+
+from qsmith.errors import DataError
+from qsmith.logs.messages import listed, quoted
+
+# `(deg/s)` or `[g]`, but not an index such as `[0,1]`.
+UNIT = re.compile(r"(?![(\[][\d, ]+[)\]])(?:\((?:[^()]|\([^()]*\))*\)|\[[^\[\]]*\])$")
+
+
+class ColumnIndex:
+    """Matches exactly if it can, and otherwise ignores case, surrounding space and a unit."""
+
+    def __init__(self, source: str, columns: Sequence[str]) -> None:
+        self.source, self.columns = source, columns
+        self._exact: dict[str, set[int]] = defaultdict(set)
+        self._loose: dict[str, set[int]] = defaultdict(set)
+        for position, column in enumerate(columns):
+            self._exact[column].add(position)
+            folded = _folded(column)
+            self._loose[folded].add(position)
+            self._loose[UNIT.sub("", folded).rstrip(" _")].add(position)
+
+    def find(self, *spellings: str) -> int | None:
+        """The position of the column that has any of these names."""
+        exact = {i for name in spellings for i in self._exact.get(name, ())}
+        found = exact or {i for name in spellings for i in self._loose.get(_folded(name), ())}
+        if len(found) > 1:
+            rivals = listed([self.columns[i] for i in sorted(found)])
+            raise DataError(
+                f"{self.source}: the columns {rivals} match {quoted(spellings[0])} equally. "
+                "Name one of them exactly, or rename the others."
+            )
+        return found.pop() if found else None
+
+    def require(self, name: str) -> int:
+        position = self.find(name)
+        if position is None:
+            raise DataError(self.describe_missing(quoted(name)))
+        return position
+
+    def describe_missing(self, what: str) -> str:
+        return f"{self.source} has no column {what}. Its columns are {listed(self.columns)}."
+
+
+def _folded(name: str) -> str:
+    return " ".join(name.casefold().split())

@@ -1,0 +1,156 @@
+"""Telling a log's rows of samples from its other lines."""
+
+from __future__ import annotations
+
+import csv
+import re
+from array import array
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from qsmith.errors import DataError
+from qsmith.logs.cells import is_number
+from qsmith.logs.layout import COMMENT, Layout, column_names, is_units, split_line, split_lines
+from qsmith.logs.messages import note
+
+_STARTS_ROW = re.compile(r"-?\d[-+\d.,:e]*").fullmatch  # a number or a time
+
+
+class RowReader:
+    """Yields each row's cells, and keeps account of the lines that are not rows."""
+
+    def __init__(self, file: str, layout: Layout, above: Sequence[str], below: Iterator[str]):
+        self.lines = array("q")
+        self.starts = [0]
+        self.empty_rows = array("q")
+        self._file, self._layout, self._below = file, layout, below
+        self._notes: dict[str, list[int]] = defaultdict(list)
+        self._line = layout.header_line  # the last one read
+        self._row_line = 0  # where the row being split began; a quoted cell may span lines
+        self._line_ended = True
+        self._blank_lines: list[int] = []  # in a one-column log, since the last row
+        self._cut: tuple[int, int] | None = None  # a short row's line and number of cells
+        self._titles = set()
+        for number, line in enumerate(above, 1):
+            names = column_names(split_line(line, layout.separator), layout.separator)
+            if names and not COMMENT.match(line):
+                self._notes["left out, above the header."].append(number)
+                if not any(map(is_number, names)):
+                    self._titles.add(names)
+
+    def __iter__(self) -> Iterator[list[str]]:
+        layout, width = self._layout, len(self._layout.columns)
+        previous = [""]
+        for line, cells in self._split():
+            # Nearly every row passes this first test, which keeps a long log quick.
+            whole = len(cells) == width or (len(cells) == width + 1 and not cells[-1])
+            plain = whole and _STARTS_ROW(cells[0])
+            if not plain and not self._is_row(line, cells):
+                continue
+            if self._cut:
+                raise self._wrong_width(*self._cut)
+            del cells[width:]
+            if not self._line_ended and self._is_cut_in_last_cell(line, cells[-1], previous[-1]):
+                continue
+            if self._blank_lines:
+                yield from self._gaps()
+            if not plain and not "".join(cells).strip():
+                self.empty_rows.append(len(self.lines))
+            self.lines.append(line)
+            previous = cells
+            yield cells
+        self._end_recording()
+        if not self.lines:
+            raise DataError(
+                f"{self._file} has no rows under its header, line {layout.header_line}."
+            )
+        self.starts.pop()
+        for text, lines in self._notes.items():
+            note(self._file, lines, text)
+
+    def _split(self) -> Iterator[tuple[int, list[str]]]:
+        try:
+            for cells in split_lines(self._uncommented(), self._layout.separator):
+                yield self._row_line, cells
+                self._row_line = 0
+        except csv.Error as error:
+            if self._line_ended or self._row_line != self._line:
+                raise DataError(
+                    f"{self._file}, line {self._row_line}: cannot split it into cells ({error}). "
+                    "Check that its quotes pair up."
+                ) from None
+            self._notes["left out, cut short."].append(self._line)
+
+    def _uncommented(self) -> Iterator[str]:
+        for text in self._below:
+            self._line += 1
+            self._line_ended = text[-1] == "\n"
+            if self._row_line:
+                yield text
+            elif text[0] in "-0123456789" or not COMMENT.match(text := text.lstrip("\ufeff")):
+                self._row_line = self._line
+                yield text
+            elif self._is_header(split_line(text, self._layout.separator)):
+                self._end_recording()
+            else:
+                self._notes["left out, as a comment."].append(self._line)
+
+    def _is_header(self, cells: list[str]) -> bool:
+        return column_names(cells, self._layout.separator) == self._layout.columns
+
+    def _is_row(self, line: int, cells: list[str]) -> bool:
+        layout = self._layout
+        has_number, fits = any(map(is_number, cells)), layout.fits(cells)
+        if has_number and fits:
+            return True
+        names = column_names(cells, layout.separator)
+        if not names:
+            if fits:
+                return True
+            if len(layout.columns) == 1:
+                self._blank_lines.append(line)
+        elif names == layout.columns:
+            self._end_recording()
+        elif not has_number:
+            under_header = len(self.lines) == self.starts[-1]
+            if fits and names not in self._titles and not (under_header and is_units(cells)):
+                return True
+            self._notes["left out, as text with no numbers."].append(line)
+        elif self._cut or len(cells) > len(layout.columns):
+            raise self._wrong_width(*(self._cut or (line, len(cells))))
+        else:
+            self._cut = line, len(cells)
+        return False
+
+    def _gaps(self) -> Iterator[list[str]]:
+        """In a log of one column, an empty cell is saved as a blank line."""
+        for line in self._blank_lines:
+            self.empty_rows.append(len(self.lines))
+            self.lines.append(line)
+            yield [""]
+        self._blank_lines.clear()
+
+    def _is_cut_in_last_cell(self, line: int, cell: str, cell_above: str) -> bool:
+        if not is_number(cell_above):
+            return False
+        if not cell.strip().strip("+-") or (not is_number(cell) and is_number(f"{cell}0")):
+            self._notes["left out, cut short."].append(line)
+            return True
+        if len(cell.strip()) < len(cell_above.strip()):
+            self._notes["kept, but it has no line end, and may be cut short."].append(line)
+        return False
+
+    def _end_recording(self) -> None:
+        self._blank_lines.clear()
+        if self._cut:  # power was lost in mid-line
+            self._notes["left out, cut short."].append(self._cut[0])
+            self._cut = None
+        if len(self.lines) > self.starts[-1]:
+            self.starts.append(len(self.lines))
+
+    def _wrong_width(self, line: int, cells: int) -> DataError:
+        layout = self._layout
+        return DataError(
+            f"{self._file}, line {line}: the header on line {layout.header_line} has "
+            f"{len(layout.columns)} cells, but this row has {cells}. Mend or delete the row."
+        )
