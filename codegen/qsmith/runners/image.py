@@ -28,6 +28,7 @@ _FLAGS = (
     "-ffp-contract=off",  # floats give the host's bits
     "-fno-math-errno",  # with an FPU, a square root is one instruction
     "-fomit-frame-pointer",  # as GCC does at -O2; Zig must be told
+    "-fno-unwind-tables",  # likewise
     "-ffunction-sections",
     "-fdata-sections",
     "-Wl,--gc-sections",
