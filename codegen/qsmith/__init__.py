@@ -1,0 +1,44 @@
+"""qsmith: a compiler from Python estimators to fixed-point C for microcontrollers."""
+
+from qsmith.api import Estimator, check, estimator
+from qsmith.errors import DataError, FileError, QsmithError, SpecError, ToleranceError, ToolError
+from qsmith.estimators.linear import Filter, StateSpace
+from qsmith.estimators.tracker import Tracker, smooth
+from qsmith.logs import read_log
+from qsmith.runners.result import Result
+from qsmith.spec.declarations import State, Tolerance
+from qsmith.spec.flags import Flag
+from qsmith.spec.language import array, flag, limit, loop, optional, present, when, zeros
+from qsmith.spec.signal import Signal
+from qsmith.version import VERSION
+
+__version__ = VERSION
+__all__ = [
+    "DataError",
+    "Estimator",
+    "FileError",
+    "Filter",
+    "Flag",
+    "QsmithError",
+    "Result",
+    "Signal",
+    "SpecError",
+    "State",
+    "StateSpace",
+    "Tolerance",
+    "ToleranceError",
+    "ToolError",
+    "Tracker",
+    "array",
+    "check",
+    "estimator",
+    "flag",
+    "limit",
+    "loop",
+    "optional",
+    "present",
+    "read_log",
+    "smooth",
+    "when",
+    "zeros",
+]

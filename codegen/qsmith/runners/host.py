@@ -50,10 +50,13 @@ def load_library(
 class HostDevice:
     """A `Device` on this computer."""
 
-    def __init__(self, module: CModule) -> None:
+    def __init__(self, module: CModule, quick: bool = False) -> None:
+        """A `quick` build compiles sooner and runs slower."""
         self._module = module
         self._output_dtype = struct_dtype(module.outputs)
-        self._ffi, self._library = load_library(harnessed_files(module), DECLARATIONS)
+        self._ffi, self._library = load_library(
+            harnessed_files(module), DECLARATIONS, ["-Og"] * quick
+        )
         # 64-bit words give the alignment that any member needs.
         self._state = np.empty(-(-self._library.qsmithStateSize() // 8), np.uint64)
         self.reset()

@@ -1,0 +1,160 @@
+"""How errors travel to the outputs of a linear program, and the bound that follows."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from qsmith.analysis.guide import Weight, coarse
+from qsmith.analysis.linear import Model, Row, System, matrix, model
+from qsmith.analysis.ranges import Ranges, derive_ranges, is_finite, limits
+from qsmith.analysis.response import Response, dense
+from qsmith.analysis.sweep import ONE, Assumptions, Cell, Origin, combine
+from qsmith.graph import intervals
+from qsmith.graph.program import Kind, Node, Op, Program, Role, Variable
+from qsmith.spec.flags import Flag
+
+_BOUNDS = Flag.STATE_BOUND | Flag.INNER_RANGE | Flag.OVERFLOW
+_FLOAT_ROUNDING = 2.0**-49  # allowed for each operation of the float64 reference
+_STATE_SLACK = 1 / 32  # the share of a state's range that its error may take
+
+
+def output_cells(program: Program) -> list[Cell]:
+    return [(v, i) for v in program.ports if v.role is Role.OUTPUT for i in range(v.size)]
+
+
+def proof_assumptions(program: Program, noisy: bool = False) -> Assumptions:
+    """Clamping a pinned output on both sides cannot widen an error, so it is left out too."""
+    return Assumptions(True, limits(program, _BOUNDS | Flag.OUTPUT_RANGE), noisy)
+
+
+class LinearView:
+    """A real program with every input present and no state at its bounds."""
+
+    def __init__(self, program: Program) -> None:
+        self.program = program
+        self.ranges: Ranges = derive_ranges(program, proof_assumptions(program))
+        states = program.variables(Role.STATE)
+        spans = {(state, i): self.ranges[state] for state in states for i in range(state.size)}
+        self.model = model(program, proof_assumptions(program, noisy=True), spans)
+        self.cells = output_cells(program)
+        self.linear = {c: self.model.row(c) for c in self.cells if self._is_linear(c)}
+
+    def _is_linear(self, cell: Cell) -> bool:
+        return cell[0].kind is Kind.REAL and self.model.is_linear(self.model.row(cell))
+
+    @property
+    def is_complete(self) -> bool:
+        return len(self.linear) == len(self.cells)
+
+    @property
+    def conditions(self) -> tuple[str, ...]:
+        """What a proof about this program has to assume."""
+        found = {
+            "every input is present": any(n.op is Op.PRESENT for n in self.program.nodes()),
+            "nothing is held at a declared bound": bool(limits(self.program, _BOUNDS)),
+        }
+        return tuple(condition for condition, needed in found.items() if needed)
+
+    def _size(self, node: Node) -> float:
+        span = self.ranges.get(node, (node.lo, node.hi))
+        return intervals.magnitude(span) if is_finite(span) else 0.0
+
+    def _node_gains(self, rows: Sequence[Row]) -> dict[Node, np.ndarray]:
+        """The ℓ1 norm from each operation's result to each row."""
+        drives, gains = self.model.system.gains(rows)
+        found: dict[Node, np.ndarray] = {}
+        for drive, column in zip(drives, gains.T, strict=True):
+            if drive.origin is Origin.NOISE and isinstance(drive.owner, Node):
+                found[drive.owner] = found.get(drive.owner, 0.0) + column
+        return found
+
+    def weights(self, tolerances: Mapping[Cell, float]) -> dict[Node | Variable, Weight]:
+        scaled = [
+            (self.linear[c], 1 / limit) for c, limit in tolerances.items() if c in self.linear
+        ]
+        # A state's error must also stay within the margin that its format leaves.
+        for cell in self.model.cells:
+            span = self.ranges[cell[0]]
+            if not cell[0].length and intervals.magnitude(span) and is_finite(span):
+                if self.model.is_linear(self.model.row(cell)):
+                    slack = _STATE_SLACK * intervals.magnitude(span)
+                    scaled.append((self.model.row(cell), 1 / slack))
+        shares = np.array([share for _, share in scaled])
+        totals: dict[Node | Variable, float] = {
+            node: float(shares @ gains)
+            for node, gains in self._node_gains([row for row, _ in scaled]).items()
+        }
+        operands: dict[Node | Variable, tuple[float, float]] = {}
+        for node in reversed(list(self.program.nodes())):
+            total = totals.get(node, 0.0)
+            if node.op is Op.STORE or (node.op is Op.LOAD and node.target.role is Role.TABLE):
+                totals[node.target] = totals.get(node.target, 0.0) + total
+            passed = [total] * len(node.args) if node.op is not Op.SUM else []
+            if node.op is Op.MUL:
+                passed = [coarse(total * self._size(other)) for other in node.args[::-1]]
+                operands[node] = (passed[0], passed[1])
+            # What only passes a value on, such as a select, has no noise symbol of its own.
+            for arg, weight in zip(
+                node.args, passed or [total * abs(w) for w in node.weights], strict=False
+            ):
+                if arg.op not in (Op.SUM, Op.MUL) or arg not in totals:
+                    totals[arg] = totals.get(arg, 0.0) + weight
+        return {
+            key: Weight(coarse(total), coarse(total), 0.0, operands.get(key, (0.0, 0.0)))
+            for key, total in totals.items()
+        }
+
+    @functools.cached_property
+    def float_error(self) -> dict[Cell, float]:
+        """An allowance for the reference's own rounding."""
+        total = np.zeros(len(self.linear))
+        for node, gains in self._node_gains(list(self.linear.values())).items():
+            terms = sum(abs(weight) * self._size(arg) for weight, arg in node.terms)
+            total += gains * _FLOAT_ROUNDING * max(terms, self._size(node))
+        return dict(zip(self.linear, total.tolist(), strict=True))
+
+    def quantisation_noise(self) -> dict[Cell, float]:
+        """The deviation of each output that comes from rounding the inputs to counts."""
+        system, rows = self.model.system, list(self.linear.values())
+        states, _, drives = system.behind(rows)
+        inputs = [drive for drive in drives if drive.origin is Origin.INPUT]
+        later = [form for _, form in rows]
+        energy = (dense(matrix(later, inputs)) ** 2).sum(1)
+        if states and inputs:
+            B = matrix([system.updates[state][1] for state in states], inputs)
+            for block in Response(system.transition(states), B, matrix(later, states)):
+                energy += np.einsum("rkc,rkc->r", block, block)
+        return dict(zip(self.linear, np.sqrt(energy / 12).tolist(), strict=True))
+
+
+class Comparison:
+    """The written program and an integer one, side by side on the same inputs."""
+
+    def __init__(
+        self, written: LinearView, integer: Program, offsets: Mapping[Variable, float]
+    ) -> None:
+        self.written = written
+        self.model: Model = model(integer, proof_assumptions(integer))
+        self.system: System = written.model.system | self.model.system
+        self.errors: dict[Cell, Row] = {}
+        for cell, theirs in zip(written.cells, output_cells(integer), strict=True):
+            row = self.model.row(theirs)
+            if cell in written.linear and self.model.is_linear(row):
+                first, later = (
+                    combine(
+                        [(theirs[0].unit, c), (-1, ideal), (offsets.get(theirs[0], 0), {ONE: 1})]
+                    )
+                    for c, ideal in zip(row, written.linear[cell], strict=True)
+                )
+                self.errors[cell] = first, later
+
+    def bounds(self) -> dict[Cell, float]:
+        """The most that each linear output can differ by, for every admissible input."""
+        extremes = self.system.extremes(list(self.errors.values()))
+        return {
+            cell: coarse(intervals.magnitude(span) + self.written.float_error[cell])
+            for cell, span in zip(self.errors, extremes, strict=True)
+        }

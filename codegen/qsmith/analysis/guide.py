@@ -1,0 +1,41 @@
+"""What the analyses tell the choice of formats."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from qsmith.graph.intervals import Interval
+from qsmith.graph.program import Node, Variable
+
+Ranges = Mapping[Node | Variable, Interval]
+
+
+class Weight(NamedTuple):
+    """How much of the outputs' tolerance one unit of error in a value uses up."""
+
+    absolute: float = 0.0
+    coherent: float = 0.0  # if the error keeps its sign, as a coefficient's or a dead band's does
+    relative: float = 0.0  # for an error that is a share of the value
+    operands: tuple[float, float] = (0.0, 0.0)  # for an error in one factor of a product
+
+
+@dataclass(frozen=True)
+class Guide:
+    derived: Ranges  # hold for every input
+    weights: Mapping[Node | Variable, Weight]
+    seen: Ranges = field(default_factory=dict)  # measured on scenarios
+
+
+def coarse(x: float, digits: int = 3) -> float:
+    """Round a magnitude up to a few digits, so that a machine's last bits decide nothing.
+
+    The nudge moves the steps off round numbers, on which exact results tend to fall.
+    """
+    if not x or not math.isfinite(x):
+        return x
+    mantissa, exponent = f"{abs(x) * (1 + 1e-7):.15e}".split("e")
+    kept = math.ceil(float(mantissa) * 10 ** (digits - 1))
+    return math.copysign(float(f"{kept}e{int(exponent) - digits + 1}"), x)

@@ -1,0 +1,190 @@
+"""Estimator, and the decorator that makes one: where the stages are joined."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from numpy.typing import ArrayLike
+
+from qsmith.errors import QsmithError, SpecError
+from qsmith.spec.declarations import Spec, State, Tolerance, positive_number
+from qsmith.spec.signal import Signal
+from qsmith.spec.source import user_line
+from qsmith.targets import DEFAULT_TARGET, TARGETS, get_target
+
+if TYPE_CHECKING:
+    from qsmith.emit.build import Build
+    from qsmith.logs import ColumnMapping, Source
+    from qsmith.runners.result import Result
+    from qsmith.verify.costs import CostReport
+    from qsmith.verify.report import Report
+
+# The later stages are imported where they are used, so that `import qsmith` stays quick.
+
+Tolerances = Mapping[str, ArrayLike | Tolerance]
+PLACES = ("reference", "host", *TARGETS)
+
+
+class Estimator:
+    """A spec that can be run, checked, costed and turned into C."""
+
+    def __init__(self, spec: Spec) -> None:
+        self.spec = spec
+        self.design: object = None  # what a library constructor worked out, such as gains
+        self._builds: dict[str, Build] = {}
+
+    @property
+    def name(self) -> str:
+        return self.spec.name
+
+    @property
+    def inputs(self) -> Mapping[str, Signal]:
+        return self.spec.inputs
+
+    def __repr__(self) -> str:
+        return f"<Estimator {self.name}({', '.join(self.inputs)})>"
+
+    def build(self, target: str = DEFAULT_TARGET) -> Build:
+        """Choose the formats for a core. The result is kept."""
+        from qsmith.tuning.compiler import compile_spec
+
+        if target not in self._builds:
+            self._builds[target] = compile_spec(self.spec, get_target(target))
+        return self._builds[target]
+
+    def files(self, target: str = DEFAULT_TARGET) -> dict[str, str]:
+        """The header and the source, by file name."""
+        return self.build(target).module.files
+
+    def generate(
+        self, directory: str | os.PathLike[str] = ".", target: str = DEFAULT_TARGET
+    ) -> list[Path]:
+        """Write NAME.h and NAME.c, and give their paths."""
+        return generate([self], directory, target)
+
+    def run(
+        self,
+        data: Source,
+        on: str = "host",
+        target: str = DEFAULT_TARGET,
+        map: ColumnMapping | None = None,
+    ) -> Result:
+        """Step through `data`: arrays in physical units by input name, a DataFrame or a path."""
+        from qsmith.logs import load_dataset
+        from qsmith.runners.compiled import run_module
+        from qsmith.runners.reference import run_reference
+
+        _require_place(on)
+        get_target(target)
+        dataset = load_dataset(data, self.inputs, map)
+        if on == "reference":
+            return run_reference(self.spec, dataset)
+        build = self.build(target)
+        return run_module(
+            self.spec, build.module, build.interface, build.lowered.offsets, dataset, on
+        )
+
+    def cost(self, target: str = DEFAULT_TARGET) -> CostReport:
+        """Count instructions and bytes on an emulated core, beside the float32 twin's."""
+        from qsmith.tuning.compiler import real_program
+        from qsmith.verify.costs import cost_report
+
+        return cost_report(self.build(target), real_program(self.spec, counts=False))
+
+
+def _require_place(on: str) -> None:
+    if on not in PLACES:
+        raise QsmithError(f"Cannot run on {on!r}. Choose one of: {', '.join(PLACES)}.")
+
+
+def generate(
+    estimators: Sequence[Estimator], directory: str | os.PathLike[str], target: str
+) -> list[Path]:
+    """Write every estimator's files, or none."""
+    from qsmith.emit.files import is_generated
+    from qsmith.files import write_files
+
+    contents = {Path(directory, n): text for e in estimators for n, text in e.files(target).items()}
+    write_files(contents, is_generated)
+    return list(contents)
+
+
+def check(
+    estimator: Estimator,
+    data: Source | Sequence[Source] | None = None,
+    on: str = "host",
+    target: str = DEFAULT_TARGET,
+    map: ColumnMapping | None = None,
+) -> Report:
+    """Compare the C with the reference, on `data` or else on seeded scenarios."""
+    from qsmith.logs import load_dataset
+    from qsmith.verify.check import check_build
+
+    _require_place(on)
+    if on == "reference":
+        raise QsmithError(
+            "A check compares the C with the reference, so it needs somewhere else to run."
+        )
+    if not isinstance(estimator, Estimator):
+        raise QsmithError(f"qs.check takes an estimator, not {estimator!r}.")
+    sources = [] if data is None else data if isinstance(data, list | tuple) else [data]
+    if data is not None and not sources:
+        raise QsmithError("The list of data to check is empty. Leave it out to use scenarios.")
+    datasets = [load_dataset(source, estimator.inputs, map) for source in sources]
+    return check_build(estimator.build(target), datasets, on)
+
+
+def estimator(
+    *,
+    inputs: Mapping[str, Signal],
+    state: Mapping[str, ArrayLike | State | Estimator] | None = None,
+    tolerance: Tolerances | None = None,
+    outputs: Mapping[str, Signal] | None = None,
+    units: Mapping[str, str | Sequence[str]] | None = None,
+    flags: Mapping[str, str] | None = None,
+    scenarios: Any = None,
+    rate: float | None = None,
+    name: str | None = None,
+) -> Callable[[Callable[..., Any]], Estimator]:
+    """Make an Estimator of a step function, `step(s, **inputs)`, that returns its outputs by name."""
+    source = user_line()
+
+    def decorate(step: Callable[..., Any]) -> Estimator:
+        try:
+            tolerances = _by_name(tolerance, "tolerance").items()
+            listed = scenarios if isinstance(scenarios, list | tuple) else [scenarios]
+            spec = Spec(
+                name=getattr(step, "__name__", "") if name is None else name,
+                step=step,
+                inputs=_by_name(inputs, "inputs"),
+                state={key: _state(value) for key, value in _by_name(state, "state").items()},
+                tolerance={
+                    k: t if isinstance(t, Tolerance) else Tolerance(t) for k, t in tolerances
+                },
+                outputs=_by_name(outputs, "outputs"),
+                units=_by_name(units, "units"),
+                flags=_by_name(flags, "flags"),
+                scenarios=() if scenarios is None else tuple(listed),
+                rate=None if rate is None else positive_number(rate, "rate"),
+                source=source,
+            )
+        except SpecError as error:
+            raise source.error(str(error)) from None
+        return Estimator(spec)
+
+    return decorate
+
+
+def _by_name(given: Mapping[str, Any] | None, what: str) -> dict[str, Any]:
+    if given is not None and not isinstance(given, Mapping):
+        raise SpecError(f'{what}= takes a dict, such as {{"x": ...}}, not {given!r}.')
+    return dict(given or {})
+
+
+def _state(given: Any) -> State | Spec:
+    if isinstance(given, Estimator):
+        return given.spec
+    return given if isinstance(given, State) else State(given)

@@ -1,0 +1,194 @@
+"""The scalar program: statements on single numbers, with variables, branches and counted loops.
+
+The same structure holds the real-valued program and the integer one, so that one analysis and
+one printer serve both.
+"""
+
+from __future__ import annotations
+
+import enum
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from qsmith.spec.flags import Flag
+from qsmith.spec.source import Source
+
+
+class Kind(enum.Enum):
+    BOOL = enum.auto()
+    INTEGER = enum.auto()  # exact, within [lo, hi]
+    REAL = enum.auto()
+    SCALED = enum.auto()  # a mantissa with a run-time exponent
+    NONE = enum.auto()
+
+
+class Role(enum.Enum):
+    INPUT = enum.auto()
+    OUTPUT = enum.auto()
+    STATE = enum.auto()
+    LOCAL = enum.auto()
+    TABLE = enum.auto()
+
+
+class Op(enum.Enum):
+    CONST = enum.auto()  # value
+    LOAD = enum.auto()  # variable[index]
+    STORE = enum.auto()  # arguments: the value, then any index
+    IF = enum.auto()  # two blocks
+    FOR = enum.auto()  # one block, run hi + 1 times; the node is also the index
+    BREAK = enum.auto()  # leaves the loop if its argument holds
+    RAISE = enum.auto()  # sets flag if its argument holds
+    PRESENT = enum.auto()  # passes on a condition that a proof assumes to be true
+
+    SUM = enum.auto()  # value + Σ weights × arguments
+    MUL = enum.auto()
+    ABS = enum.auto()
+    MIN = enum.auto()
+    MAX = enum.auto()
+    LIMIT = enum.auto()  # clamps, and sets flag if it had to
+    LESS = enum.auto()
+    EQUAL = enum.auto()
+    AND = enum.auto()
+    OR = enum.auto()
+    NOT = enum.auto()
+    SELECT = enum.auto()
+
+    # Only in real programs.
+    RECIPROCAL = enum.auto()  # in a float twin, times any second argument
+    SQRT = enum.auto()
+    FLOOR = enum.auto()
+
+    # Only in integer programs; `lowering.operations` defines each.
+    DECIDED = enum.auto()  # notes the decision made at `site`, for a build that logs them
+    ROUND = enum.auto()
+    SHIFT_DOWN = enum.auto()
+    MUL_ROUND = enum.auto()
+    MUL_HIGH = enum.auto()
+    TO_SCALED = enum.auto()
+    TO_FIXED = enum.auto()
+    SCALED_TIMES = enum.auto()
+    SCALED_SHIFT = enum.auto()
+    SCALED_NEGATE = enum.auto()
+    SCALED_ADD = enum.auto()
+    SCALED_MUL = enum.auto()
+    SCALED_RECIPROCAL = enum.auto()
+    SCALED_SQRT = enum.auto()
+    SCALED_LESS = enum.auto()
+    MANTISSA = enum.auto()
+    SCALED_HOLD = enum.auto()
+
+
+Number = bool | int | float | tuple[int, int]  # the pair is a mantissa and its exponent
+INFINITY = float("inf")
+
+
+@dataclass(frozen=True, eq=False)
+class Variable:
+    """One number, or a buffer of `length` numbers that share a format."""
+
+    name: str  # the user's, such as `kf.x`
+    role: Role
+    kind: Kind
+    source: Source
+    length: int | None = None
+    shape: tuple[int, ...] = ()  # of the user's array, of which this may be just one element
+    element: int = 0
+    initial: tuple[Number, ...] = ()  # of a state or a table
+    lo: float = -INFINITY
+    hi: float = INFINITY
+    unit: float = 1.0  # what one count is worth
+
+    @property
+    def size(self) -> int:
+        return self.length or 1
+
+
+@dataclass(frozen=True, eq=False)
+class Node:
+    op: Op
+    kind: Kind
+    args: tuple[Node, ...] = field(default=(), repr=False)
+    source: Source = field(default=Source("", 0, "", ""), repr=False)
+    value: Number = 0
+    weights: tuple[float, ...] = ()
+    variable: Variable | None = None
+    blocks: tuple[Block, ...] = field(default=(), repr=False)
+    flag: int = 0
+    site: int | None = None  # numbers the decisions, which rounding can tip either way
+    free: bool = False  # a decision that leads to the same result either way
+    claimed: bool = False  # its bounds come from analysis, not from its arguments' bounds
+    # An INTEGER's bounds. For a SCALED number, the bounds of its exponent.
+    lo: float = -INFINITY
+    hi: float = INFINITY
+
+    @property
+    def number(self) -> float:
+        assert not isinstance(self.value, tuple)
+        return self.value
+
+    @property
+    def target(self) -> Variable:
+        assert self.variable is not None
+        return self.variable
+
+    @property
+    def index(self) -> Node | None:
+        """Of a LOAD or a STORE."""
+        return self.args[-1] if self.target.length else None
+
+    @property
+    def magnitude(self) -> float:
+        return max(-self.lo, self.hi)
+
+    @property
+    def terms(self) -> list[tuple[float, Node]]:
+        """Of a SUM. Any other node has none."""
+        return list(zip(self.weights, self.args, strict=False))
+
+    @property
+    def always_flags(self) -> bool:
+        """Its flag counts even if nothing uses its value."""
+        return self.op is Op.RAISE or (self.op is Op.LIMIT and bool(self.flag & _UNCONDITIONAL))
+
+
+_UNCONDITIONAL = Flag.INPUT_RANGE | Flag.STATE_BOUND | Flag.OUTPUT_RANGE | Flag.INNER_RANGE
+
+Block = tuple[Node, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Program:
+    """One step. Constants belong to no block."""
+
+    body: Block
+    ports: tuple[Variable, ...]  # every input and output, used or not
+
+    def nodes(self) -> Iterator[Node]:
+        return walk(self.body)
+
+    def variables(self, *roles: Role) -> list[Variable]:
+        used = (node.variable for node in self.nodes() if node.variable)
+        return [v for v in dict.fromkeys((*self.ports, *used)) if not roles or v.role in roles]
+
+
+def walk(block: Block) -> Iterator[Node]:
+    for node in block:
+        yield node
+        for inner in node.blocks:
+            yield from walk(inner)
+
+
+def repeats(block: Block, times: int = 1) -> Iterator[tuple[Node, int]]:
+    """Each node, and how often a step can run it."""
+    for node in block:
+        yield node, times
+        for inner in node.blocks:
+            yield from repeats(inner, times * (int(node.hi) + 1 if node.op is Op.FOR else 1))
+
+
+def users(block: Block) -> dict[Node, list[Node]]:
+    found: dict[Node, list[Node]] = {node: [] for node in walk(block)}
+    for node in walk(block):
+        for arg in node.args:
+            found.setdefault(arg, []).append(node)
+    return found

@@ -1,0 +1,156 @@
+"""Rewrites that hold in exact arithmetic, and save multiplications and roundings."""
+
+from __future__ import annotations
+
+import itertools
+import math
+
+from qsmith.graph.program import Kind, Node, Op, Program, Role, users
+from qsmith.graph.rewrite import Rewriter, without_dead_code
+from qsmith.spec.flags import Flag
+
+Terms = list[tuple[float, Node]]
+
+
+def is_power_of_two(x: float) -> bool:
+    return abs(math.frexp(x)[0]) == 0.5
+
+
+def is_count(node: Node) -> bool:
+    """An input, once it is clamped."""
+    return node.op is Op.LIMIT and node.flag == Flag.INPUT_RANGE
+
+
+def is_scaled_count(node: Node) -> bool:
+    """An input times a constant, which a format can absorb at no cost."""
+    return node.op is Op.SUM and len(node.args) == 1 and not node.value and is_count(node.args[0])
+
+
+def simplify(program: Program) -> Program:
+    program = _Constants(without_dead_code(program)).run()
+    return _Factor(_Flatten(program).run()).run()
+
+
+def number_decisions(program: Program) -> Program:
+    return _Numbering(program).run()
+
+
+def with_divisions(program: Program) -> Program:
+    """For floats, which divide as fast as they invert: only a shared reciprocal stays apart."""
+    return _Divisions(program).run()
+
+
+class _Divisions(Rewriter):
+    def __init__(self, program: Program) -> None:
+        super().__init__(program)
+        self.users = users(program.body)
+
+    def statement(self, node: Node) -> Node | None:
+        for inverse, other in (node.args, node.args[::-1]) if node.op is Op.MUL else ():
+            if inverse.op is Op.RECIPROCAL and len(self.users[inverse]) == 1:
+                args = self.get(inverse.args[0]), self.get(other)
+                return self.builder.share(Op.RECIPROCAL, Kind.REAL, args, flag=inverse.flag)
+        return super().statement(node)
+
+
+class _Constants(Rewriter):
+    """A state that is never assigned is a constant."""
+
+    def __init__(self, program: Program) -> None:
+        super().__init__(program)
+        self.written = {node.target for node in program.nodes() if node.op is Op.STORE}
+
+    def statement(self, node: Node) -> Node | None:
+        if node.op is Op.LOAD and node.target.role is Role.STATE:
+            if node.target not in self.written and len(set(node.target.initial)) == 1:
+                return self.builder.constant(node.target.initial[0])
+        return super().statement(node)
+
+
+def _multiplications(terms: Terms) -> int:
+    return sum(not is_power_of_two(weight) for weight, _ in terms)
+
+
+class _Flatten(Rewriter):
+    """Merge sums into the sums that use them, where that adds no multiplication."""
+
+    def __init__(self, program: Program) -> None:
+        super().__init__(program)
+        self.users = users(program.body)
+
+    def statement(self, node: Node) -> Node | None:
+        if node.op in (Op.LESS, Op.EQUAL):
+            return self._compare_counts(node) or super().statement(node)
+        if node.op is not Op.SUM:
+            return super().statement(node)
+        terms: Terms = []
+        constant = node.number
+        for weight, old in node.terms:
+            new = self.get(old)
+            if self._merges(weight, old, new):
+                terms += [(weight * inner, arg) for inner, arg in new.terms]
+                constant += weight * new.number
+            else:
+                terms.append((weight, new))
+        return self.builder.sum(terms, constant)
+
+    def _merges(self, weight: float, old: Node, new: Node) -> bool:
+        if new.op is not Op.SUM or is_scaled_count(new):
+            return False
+        if len(new.args) == 1 and is_power_of_two(new.weights[0]):
+            return True
+        after = _multiplications([(weight * inner, arg) for inner, arg in new.terms])
+        before = _multiplications([*new.terms, (weight, new)])
+        return len(self.users[old]) == 1 and after <= before
+
+    def _compare_counts(self, node: Node) -> Node | None:
+        """Compare an input with a constant in counts, with the reference's answer on a tie."""
+        a, b = (self.get(arg) for arg in node.args)
+        signal, threshold = (b, a) if a.op is Op.CONST else (a, b)
+        absolute, offset = signal.op is Op.ABS, 0.0
+        if absolute:
+            signal = signal.args[0]
+        elif signal.op is Op.SUM and signal.weights == (1,):
+            signal, offset = signal.args[0], signal.number
+        if threshold.op is not Op.CONST or not is_scaled_count(signal) or signal.weights[0] < 0:
+            return None
+        resolution, count, limit = signal.weights[0], signal.args[0], threshold.number
+        if not math.isfinite(limit):
+            return None
+        nearest = round((limit - offset) / resolution)
+        value = offset + resolution * nearest
+        count = self.builder.apply(Op.ABS, count) if absolute else count
+        edge = self.builder.constant(nearest + 0.5 * ((value < limit) - (value > limit)))
+        return self.builder.apply(node.op, *((edge, count) if threshold is a else (count, edge)))
+
+
+class _Factor(Rewriter):
+    """Multiply once for terms whose weights differ only in sign and by powers of two."""
+
+    def statement(self, node: Node) -> Node | None:
+        if node.op is not Op.SUM or node.kind is Kind.INTEGER:
+            return super().statement(node)
+        groups: dict[float, Terms] = {}
+        for weight, arg in node.terms:
+            groups.setdefault(abs(math.frexp(weight)[0]), []).append((weight, self.get(arg)))
+        terms: Terms = []
+        for mantissa, group in groups.items():
+            if mantissa == 0.5 or len(group) == 1:
+                terms += group
+            else:
+                factor = group[0][0]
+                terms.append((factor, self.builder.sum((w / factor, arg) for w, arg in group)))
+        return self.builder.sum(terms, node.number)
+
+
+class _Numbering(Rewriter):
+    def __init__(self, program: Program) -> None:
+        super().__init__(program)
+        self.sites = itertools.count()
+
+    def statement(self, node: Node) -> Node | None:
+        real = any(arg.kind is Kind.REAL and arg.op is not Op.CONST for arg in node.args)
+        if node.op not in (Op.LESS, Op.EQUAL, Op.FLOOR) or not real:
+            return super().statement(node)
+        args = map(self.get, node.args)
+        return self.builder.apply(node.op, *args, site=next(self.sites), free=node.free)

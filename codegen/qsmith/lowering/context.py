@@ -1,0 +1,301 @@
+"""What every part of lowering shares: the price of error, the ranges, and conversions."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from qsmith.analysis.guide import Guide, Weight, coarse
+from qsmith.analysis.ranges import is_finite
+from qsmith.graph import intervals
+from qsmith.graph.intervals import EVERYTHING, Interval
+from qsmith.graph.program import Node, Op, Program, Role, Variable, users
+from qsmith.lowering.costs import Costs, is_wide
+from qsmith.lowering.integers import IntegerBuilder
+from qsmith.lowering.numbers import Fixed, Number, Scaled, excess_bits, fit, inward, shift_between
+from qsmith.lowering.operations import WIDE, WORD, scaled_constant
+from qsmith.lowering.recipes import Multiplier
+from qsmith.lowering.scales import Key, Scales
+from qsmith.spec.flags import Flag
+
+MARGIN = 1 / 16  # on a derived range, for the errors of rounding
+HEADROOM = 4  # on a measured one
+EXACT = 1e9  # the price of one step of error in a value that can be exact
+
+
+class Reach(NamedTuple):
+    """The range that a format must hold."""
+
+    span: Interval
+    derived: bool  # else it is measured, and has to be enforced
+
+    @property
+    def magnitude(self) -> float:
+        return intervals.magnitude(self.span)
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What is known of a real program before any format is chosen."""
+
+    program: Program
+    guide: Guide
+    scales: Scales
+    costs: Costs
+
+
+class Context:
+    def __init__(self, plan: Plan, price: float, distrusted: Collection[Key]) -> None:
+        self.guide, self.scales, self.costs = plan.guide, plan.scales, plan.costs
+        self.price = price  # the instructions that an output's whole tolerance is worth
+        self.distrusted = distrusted
+        self.builder = IntegerBuilder(plan.program.ports[0].source)
+        self.users = users(plan.program.body)
+        self.values: dict[Node, Number] = {}
+        self.conditions: dict[Node, Node] = {}
+        self.claims: dict[Node, Key] = {}
+        self.blame: dict[Key, float] = {}  # the most error that each value adds
+        self.bound_for = _destinations(plan.program)
+
+    def typical(self, key: Key) -> float:
+        """The largest magnitude that a value is expected to have. Infinite if that is unknown."""
+        seen = intervals.magnitude(self.guide.seen.get(key, (0, 0)))
+        return coarse(seen or intervals.magnitude(self._derived(key)))
+
+    def _derived(self, key: Key) -> Interval:
+        if isinstance(key, Variable) and key.role is Role.TABLE:
+            numbers = [n for n in key.initial if not isinstance(n, tuple)]
+            return min(numbers), max(numbers)
+        return self.guide.derived.get(key, (key.lo, key.hi))
+
+    def is_exact(self, key: Key) -> bool:
+        return key in self.scales.steps and self.typical(key) <= WORD * self.scales.steps[key]
+
+    def weight(self, key: Key) -> Weight:
+        """The price of error in a value, in instructions."""
+        given = self.guide.weights.get(key, Weight())
+        floor = 0.0
+        if self.is_exact(key):
+            floor = EXACT / self.scales.steps[key]
+        elif self.guide.seen and 0 < self.typical(key) < math.inf:
+            # Scenarios may barely touch a path. It keeps 12 bits, or all if they never do.
+            floor = 2.0 ** (14 if given.absolute else 28) / self.typical(key)
+        operands = [self.price * weight for weight in given.operands]
+        if isinstance(key, Node) and key.op is Op.MUL:
+            others = (min(self.typical(arg), 1e150) for arg in key.args[::-1])
+            operands = [max(w, floor * size) for w, size in zip(operands, others, strict=True)]
+        return Weight(
+            max(floor, self.price * given.absolute),
+            max(floor, self.price * given.coherent),
+            self.price * given.relative,
+            (operands[0], operands[1]),
+        )
+
+    def charge(self, key: Key, error: float) -> None:
+        self.blame[key] = self.blame.get(key, 0.0) + error
+
+    def derived(self, key: Key) -> Reach | None:
+        lo, hi = span = self._derived(key)
+        if not is_finite(span):
+            return None
+        if self._fits(key):
+            step = self.scales.steps[key]
+            return Reach(
+                (math.ceil(lo / step - 1e-3) * step, math.floor(hi / step + 1e-3) * step), True
+            )
+        margin = MARGIN * coarse(intervals.magnitude(span))
+        return Reach(
+            (_outward(lo - margin, -1), _outward(hi + margin, 1)), key not in self.distrusted
+        )
+
+    def measured(self, key: Key) -> Reach | None:
+        seen = HEADROOM * coarse(intervals.magnitude(self.guide.seen.get(key, (0, 0))))
+        derived = self.derived(key)
+        if not 0 < seen < (derived.magnitude if derived else math.inf):
+            return derived
+        return Reach(intervals.meet((-seen, seen), derived.span if derived else EVERYTHING), False)
+
+    def reach(self, key: Key) -> Reach | None:
+        """The derived range if its looseness costs little, since it can never saturate."""
+        derived = self.derived(key)
+        if derived and (self.weight(key).absolute * derived.magnitude < 2**26 or self._fits(key)):
+            return derived
+        return self.measured(key)
+
+    def _fits(self, key: Key) -> bool:
+        span = self._derived(key)
+        return (
+            key in self.scales.steps and intervals.magnitude(span) <= WORD * self.scales.steps[key]
+        )
+
+    def confined(self, value: Fixed, key: Key, reach: Reach) -> Fixed:
+        """Bring a value's bounds within a range: on trust if that is derived, else by force."""
+        lo, hi = inward(reach.span, value.unit)
+        node = value.node
+        if lo <= node.lo and node.hi <= hi:
+            return value
+        if not reach.derived or node.op is Op.CONST or hi < max(lo, node.lo) or lo > node.hi:
+            return Fixed(self.builder.limit(node, min(lo, hi), hi, Flag.OVERFLOW), value.unit)
+        claimed = self.builder.claim(node, lo, hi)
+        self.claims[claimed] = key
+        return Fixed(claimed, value.unit)
+
+    def narrow(self, value: Fixed) -> Fixed:
+        """At most 32 bits."""
+        shift = excess_bits(value.node.magnitude)
+        return Fixed(self.builder.shifted(value.node, -shift), math.ldexp(value.unit, shift))
+
+    def combination(
+        self,
+        key: Key,
+        terms: Iterable[tuple[float, Fixed, float]],
+        constant: float,
+        unit: float,
+        wide: bool,
+    ) -> Fixed:
+        """Σ weight × value + constant, in counts of `unit`. Each value comes with its size."""
+        price = self.weight(key)
+        parts: list[tuple[int, Node]] = []
+        offset, error = constant / unit, 0.0
+        for weight, x, size in terms:
+            multiplier, counts = weight * x.unit / unit, min(size / x.unit, x.node.magnitude)
+            if x.node.op is Op.CONST:
+                offset += multiplier * x.node.number
+                continue
+            prices = price.absolute * unit, price.coherent * unit * counts
+            chooser = Multiplier(self.builder, self.costs, x.node, *prices, wide)
+            recipe = chooser.best(multiplier)
+            parts += chooser.terms(recipe)
+            error += recipe.rounding + abs(recipe.miss) * counts
+        self.charge(key, unit * (error + abs(offset - round(offset))))
+        return Fixed(self.builder.sum(parts, round(offset)), unit)
+
+    def in_units(self, value: Number, unit: float, key: Key, offset: float = 0.0) -> Fixed:
+        """`value + offset` in counts of `unit`, with one rounding of that size at most."""
+        builder = self.builder
+        if isinstance(value, Scaled) and offset:
+            reach = self.measured(key)
+            value = self.in_units(value, fit(reach.magnitude, unit) if reach else unit, key)
+        if isinstance(value, Scaled):
+            node = self.scaled_in(Scaled(value.node, value.unit), unit)
+            if value.times is None:
+                return Fixed(builder.scaled(Op.TO_FIXED, node), unit)
+            up = max(0, -excess_bits(value.times.magnitude * 2.0**31) + 31)
+            node = builder.scaled(Op.SCALED_SHIFT, node, value=-up)
+            return Fixed(
+                builder.scaled(Op.SCALED_TIMES, node, builder.shifted(value.times, up)), unit
+            )
+        if value.node.op is Op.CONST:
+            return Fixed(builder.constant(round((value.span[0] + offset) / unit)), unit)
+        if offset or shift_between(value.unit / unit) is None:
+            span = value.span[0] + offset, value.span[1] + offset
+            finest = fit(intervals.magnitude(span) * (1 + MARGIN), unit)
+            wide = (
+                finest > unit / 4 and self.weight(key).absolute * finest > self.costs.wide_product
+            )
+            if wide:
+                finest = max(unit / 256, fit(intervals.magnitude(span), unit, WIDE // 4))
+            value = self.combination(key, [(1.0, value, math.inf)], offset, finest, wide)
+        shift = shift_between(value.unit / unit)
+        assert shift is not None
+        if shift < 0:
+            self.charge(key, unit / 2)
+        elif excess_bits(value.node.magnitude * 2.0**shift, WIDE):
+            most = WIDE >> shift
+            value = Fixed(builder.limit(value.node, -most, most, Flag.OVERFLOW), value.unit)
+        return Fixed(builder.shifted(value.node, shift), unit)
+
+    def as_fixed(self, value: Number, key: Key, at_least: float = 0.0) -> Fixed:
+        """A static format for a value whose range is known, in units no finer than `at_least`."""
+        if isinstance(value, Fixed):
+            return value
+        reach = self.reach(key)
+        assert reach is not None
+        base = at_least or value.unit
+        fixed = self.in_units(value, max(at_least, fit(reach.magnitude, base)), key)
+        self.charge(key, fixed.unit / 2)
+        return self.confined(fixed, key, Reach(reach.span, derived=False))
+
+    def fixed_cost(self, node: Node) -> float:
+        """What it takes to have a node's value in a static format, lost accuracy included."""
+        value = self.values.get(node)
+        if not isinstance(value, Scaled):
+            return 0.0
+        reach = self.reach(node)
+        if reach is None:
+            return math.inf
+        work = self.costs.to_fixed if value.times is None else self.costs.scaled_times
+        return work + self.costs.limit
+
+    def as_scaled(self, value: Number) -> Scaled:
+        builder = self.builder
+        if isinstance(value, Scaled):
+            if value.times is None:
+                return value
+            other = builder.scaled(Op.TO_SCALED, value.times)
+            return Scaled(builder.scaled(Op.SCALED_MUL, value.node, other), value.unit)
+        if not is_wide(value.node) or value.node.op is Op.CONST:
+            return Scaled(builder.scaled(Op.TO_SCALED, value.node), value.unit)
+        shift = excess_bits(value.node.magnitude)
+        high = builder.shifted(value.node, -shift)
+        rest = builder.sum([(1, value.node), (-(1 << shift), high)])
+        low = builder.claim(rest, -(1 << shift - 1), 1 << shift - 1)  # what rounding left over
+        parts = [
+            self.as_scaled(Fixed(high, math.ldexp(1.0, shift))),
+            self.as_scaled(self.narrow(Fixed(low, 1.0))),
+        ]
+        return Scaled(
+            builder.scaled(Op.SCALED_ADD, *(self.scaled_in(p, 1.0) for p in parts)), value.unit
+        )
+
+    def scaled_cost(self, node: Node) -> float:
+        value = self.values.get(node)
+        if isinstance(value, Scaled):
+            return 0.0 if value.times is None else self.costs.to_scaled + self.costs.scaled_mul
+        done = value is None or self.builder.find(Op.TO_SCALED, (value.node,))
+        return 0.0 if done else self.costs.to_scaled
+
+    def scaled_in(self, value: Number, unit: float, weight: float = 1.0) -> Node:
+        """`weight × value` as a scaled number of `unit`s."""
+        builder, scaled = self.builder, self.as_scaled(value)
+        ratio = weight * scaled.unit / unit
+        shift = shift_between(abs(ratio))
+        if shift is None:
+            return builder.scaled(
+                Op.SCALED_MUL, scaled.node, builder.constant(scaled_constant(ratio))
+            )
+        node = builder.scaled(Op.SCALED_SHIFT, scaled.node, value=shift)
+        return node if ratio > 0 else builder.scaled(Op.SCALED_NEGATE, node)
+
+    def number(self, node: Node) -> Number:
+        if node.op is not Op.CONST:
+            return self.values[node]
+        if not math.isfinite(node.number):
+            raise self.builder.source.error("A constant here is infinite, which the C cannot hold.")
+        whole = float(node.number).is_integer() and abs(node.number) <= WORD
+        if whole:
+            return Fixed(self.builder.constant(int(node.number)), 1.0)
+        return Fixed(self.builder.constant(1 if node.number > 0 else -1), abs(node.number))
+
+    def condition(self, node: Node) -> Node:
+        return self.builder.constant(node.value) if node.op is Op.CONST else self.conditions[node]
+
+
+def _outward(end: float, direction: int) -> float:
+    """Round one end of a range to three digits, away from the other end."""
+    rounded = coarse(end)
+    return rounded if end * direction >= 0 else coarse(end * 0.99)
+
+
+def _destinations(program: Program) -> dict[Node, Variable]:
+    """The variable that each value ends up in, if it gets there unchanged but for clamps."""
+    found: dict[Node, Variable] = {}
+    for node in reversed(list(program.nodes())):
+        if node.op is Op.STORE and node.target.role is not Role.OUTPUT:
+            found.setdefault(node.args[0], node.target)
+        elif node in found and node.op in (Op.LIMIT, Op.MIN, Op.MAX, Op.SELECT):
+            for arg in node.args:
+                found.setdefault(arg, found[node])
+    return found

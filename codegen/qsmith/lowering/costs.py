@@ -1,0 +1,75 @@
+"""Roughly how many instructions each integer operation takes on a core."""
+
+from __future__ import annotations
+
+from qsmith.graph.program import Node, Op, Program, repeats
+from qsmith.lowering.operations import INT32_MAX
+from qsmith.targets import Target
+
+
+def is_wide(node: Node) -> bool:
+    """Whether an integer needs 64 bits."""
+    return node.lo < -INT32_MAX - 1 or node.hi > INT32_MAX
+
+
+def splits(a: Node, b: Node, shift: int) -> bool:
+    """Whether a·b / 2^shift can be had exactly from two 32-bit products, by splitting `a`."""
+    cut = min(shift, 16)
+    upper = ((int(a.magnitude) >> cut) + 1) * b.magnitude
+    return max(upper + b.magnitude, (b.magnitude + 1) * 2**cut) <= INT32_MAX
+
+
+class Costs:
+    def __init__(self, target: Target) -> None:
+        wide, counts = target.wide_multiply, target.count_leading_zeros
+        self.wide_multiply = wide
+        self.shift = 0 if target.free_shift else 1
+        self.round = 2 if target.free_shift else 3
+        self.wide_round = 8
+        self.multiply = 2
+        self.split = 7 if target.free_shift else 9
+        self.high = 11 if target.free_shift else 14
+        self.wide_product = 3 if wide else 20
+        self.wide_rounded = 6 if wide else self.wide_product + self.wide_round
+        self.limit = 5
+        self.to_scaled = 12 if counts else 24
+        self.to_fixed = 14
+        self.scaled_times = 30
+        self.scaled_mul = 26
+        self.scaled_add = 42
+        self._fixed = {
+            Op.MUL_HIGH: self.high,
+            Op.LIMIT: self.limit,
+            Op.TO_SCALED: self.to_scaled,
+            Op.TO_FIXED: self.to_fixed,
+            Op.SCALED_TIMES: self.scaled_times,
+            Op.SCALED_MUL: self.scaled_mul,
+            Op.SCALED_ADD: self.scaled_add,
+            Op.SCALED_RECIPROCAL: 60,
+            Op.SCALED_SQRT: 70,
+            Op.SCALED_LESS: 12,
+            Op.SCALED_HOLD: 6,
+            Op.DECIDED: 0,
+            Op.PRESENT: 0,
+        }
+
+    def of(self, node: Node) -> float:
+        wide = is_wide(node) and node.op is not Op.STORE
+        match node.op:
+            case Op.SUM:
+                scaled = (abs(int(weight)) for weight in node.weights if abs(weight) > 1)
+                work = sum(self.multiply if w & (w - 1) else self.shift for w in scaled)
+                return (len(node.args) - 1 + bool(node.value) + work) * (3 if wide else 1)
+            case Op.ROUND | Op.SHIFT_DOWN:
+                return self.wide_round if is_wide(node.args[0]) else self.round
+            case Op.MUL:
+                return self.wide_product if wide else self.multiply
+            case Op.MUL_ROUND:
+                split = splits(node.args[0], node.args[1], int(node.number))
+                return min(self.split, self.wide_rounded) if split else self.wide_rounded
+            case Op.LOAD | Op.STORE:
+                return 2 if node.target.hi > INT32_MAX else 1
+        return self._fixed.get(node.op, 3)
+
+    def total(self, program: Program) -> float:
+        return sum(self.of(node) * times for node, times in repeats(program.body))

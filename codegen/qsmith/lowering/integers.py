@@ -1,0 +1,142 @@
+"""Build an integer program, in which every value's bounds follow from its arguments'."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Iterable
+
+from qsmith.graph import intervals
+from qsmith.graph.builder import Builder, span
+from qsmith.graph.intervals import Interval
+from qsmith.graph.program import Kind, Node, Op
+from qsmith.lowering.operations import (
+    DEFINITIONS,
+    FAULTS,
+    INT32_MAX,
+    MAX_EXPONENT,
+    ZERO,
+    round_shift,
+)
+from qsmith.spec.flags import Flag
+
+_EXPONENT_LIMIT = 1 << 16  # far from ZERO's exponent, which must stay the least
+
+
+class IntegerBuilder(Builder):
+    def is_integer(self, args: Iterable[Node], numbers: Iterable[float], ends: Interval) -> bool:
+        return True
+
+    def _bounded(self, op: Op, args: tuple[Node, ...], ends: Interval, value: int = 0) -> Node:
+        if ends[0] == ends[1]:
+            return self.constant(int(ends[0]))
+        return self.share(op, Kind.INTEGER, args, value=value, lo=ends[0], hi=ends[1])
+
+    def shifted(self, x: Node, left: int) -> Node:
+        """x·2^left, rounded."""
+        if left >= 0:
+            return self.sum([(1 << left, x)])
+        if x.op is Op.SUM and not x.value and all(w % (1 << -left) == 0 for w in x.weights):
+            if not x.claimed:
+                return self.sum((int(weight) >> -left, arg) for weight, arg in x.terms)
+        if 2 * x.magnitude <= 1 << -left:
+            return self.constant(0)
+        ends = round_shift(x.lo, -left), round_shift(x.hi, -left)
+        return self._bounded(Op.ROUND, (x,), ends, -left)
+
+    def has_rounded(self, x: Node, shift: int) -> bool:
+        return self.find(Op.ROUND, (x,), value=shift) is not None
+
+    def floored(self, x: Node, shift: int) -> Node:
+        shift = min(shift, int(x.magnitude).bit_length())
+        ends = int(x.lo) >> shift, int(x.hi) >> shift
+        return self._bounded(Op.SHIFT_DOWN, (x,), ends, shift) if shift else x
+
+    def product(self, a: Node, b: Node) -> Node:
+        """Exact, even in 64 bits with a constant, where a sum would call the C library."""
+        ends = intervals.times(span(a), span(b))
+        if intervals.magnitude(ends) > INT32_MAX and Op.CONST in (a.op, b.op):
+            return self._bounded(Op.MUL, (a, b), ends)
+        return self.apply(Op.MUL, a, b)
+
+    def mul_round(self, a: Node, b: Node, shift: int) -> Node:
+        lo, hi = intervals.bounds(Op.MUL, [span(a), span(b)], a is b)
+        ends = round_shift(lo, shift), round_shift(hi, shift)
+        return self._bounded(Op.MUL_ROUND, (a, b), ends, shift)
+
+    def mul_high(self, a: Node, b: Node) -> Node:
+        lo, hi = intervals.bounds(Op.MUL, [span(a), span(b)], a is b)
+        return self._bounded(Op.MUL_HIGH, (a, b), ((int(lo) >> 32) - 1, (int(hi) >> 32) + 1))
+
+    def limit(self, x: Node, lo: int, hi: int, flag: int) -> Node:
+        if x.op is Op.CONST and not lo <= x.number <= hi:
+            self.effect(Op.RAISE, self.constant(True), flag)
+            return self.constant(min(max(int(x.number), lo), hi))
+        if x.hi < lo or x.lo > hi:  # always clamped; the bounds need not fit x's type
+            return self.limit(self.constant(lo - 1 if x.hi < lo else hi + 1), lo, hi, flag)
+        ends = self.constant(max(lo, int(x.lo))), self.constant(min(hi, int(x.hi)))
+        return self.apply(Op.LIMIT, x, *ends, flag=flag)
+
+    def claim(self, x: Node, lo: int, hi: int) -> Node:
+        """`x` with bounds that are taken on trust here, and checked on the finished program."""
+        plain = x if x.op is Op.SUM else Node(Op.SUM, x.kind, (x,), weights=(1,))
+        lo, hi = max(lo, int(x.lo)), min(hi, int(x.hi))
+        return self.emit(dataclasses.replace(plain, source=self.source, lo=lo, hi=hi, claimed=True))
+
+    def decided(self, site: int | None, value: Node) -> None:
+        if site is not None:
+            self.emit(Node(Op.DECIDED, Kind.NONE, (value,), self.source, site=site))
+
+    def scaled(self, op: Op, *args: Node, value: int = 0, flag: int = 0) -> Node:
+        """An operation that takes or gives numbers with a run-time exponent."""
+        if op is Op.SCALED_SHIFT and (not value or args[0].op is op):
+            inner = args[0]
+            return (
+                self.scaled(op, inner.args[0], value=value + int(inner.number)) if value else inner
+            )
+        if all(arg.op is Op.CONST for arg in args):
+            numbers = [arg.value for arg in args]
+            if op not in FAULTS or not FAULTS[op](*numbers):
+                result = DEFINITIONS[op](value, *numbers)
+                return self.constant(
+                    ZERO if isinstance(result, tuple) and not result[0] else result
+                )
+        if op is Op.SCALED_LESS:
+            return self.share(op, Kind.BOOL, args, lo=0, hi=1)
+        if op in (Op.TO_FIXED, Op.SCALED_TIMES, Op.MANTISSA):
+            return self.share(op, Kind.INTEGER, args, lo=-INT32_MAX, hi=INT32_MAX)
+        lo, hi = _exponents(op, [_nonzero_exponents(arg) for arg in args], value)
+        node = self.share(op, Kind.SCALED, args, value=value, flag=flag, lo=lo, hi=hi)
+        return self.held(node) if node.magnitude > _EXPONENT_LIMIT else node
+
+    def held(self, x: Node) -> Node:
+        """A scaled number whose exponent is fit to store."""
+        if (
+            intervals.magnitude(_nonzero_exponents(x)) <= MAX_EXPONENT
+            and x.op is not Op.SCALED_SHIFT
+        ):
+            return x
+        return self.scaled(Op.SCALED_HOLD, x, flag=Flag.OVERFLOW)
+
+
+def _nonzero_exponents(x: Node) -> Interval:
+    return (0, 0) if x.value == ZERO else span(x)
+
+
+def _exponents(op: Op, args: list[Interval], shift: int) -> Interval:
+    a, b = args[0], args[-1]
+    match op:
+        case Op.TO_SCALED:
+            return -29, 2
+        case Op.SCALED_MUL:
+            return a[0] + b[0] + 29, a[1] + b[1] + 30
+        case Op.SCALED_ADD:
+            return min(a[0], b[0]) - 30, max(a[1], b[1]) + 1
+        case Op.SCALED_RECIPROCAL:
+            return -60 - a[1], -58 - a[0]
+        case Op.SCALED_SQRT:
+            return a[0] // 2 - 17, a[1] // 2 - 12
+        case Op.SCALED_HOLD:
+            return -MAX_EXPONENT, MAX_EXPONENT
+        case Op.SELECT:
+            return intervals.hull(args[1], b)
+    return a[0] + shift, a[1] + shift

@@ -1,0 +1,184 @@
+"""A real program to an integer one.
+
+Accuracy has a price in instructions. Each operation takes the way that has the least cost plus
+price × error, so one number trades speed for accuracy across the whole program.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+
+from qsmith.graph.program import Block, Kind, Node, Op, Program, Role, Variable
+from qsmith.graph.rewrite import without_dead_code
+from qsmith.lowering.choices import lower_choice, lower_comparison, lower_floor
+from qsmith.lowering.context import Context, Plan, Reach
+from qsmith.lowering.numbers import Fixed, Number, Scaled, fit
+from qsmith.lowering.products import lower_product, lower_root
+from qsmith.lowering.scales import Key
+from qsmith.lowering.sums import lower_sum
+from qsmith.lowering.variables import choose_format, count_type, integer_variable
+from qsmith.spec.declarations import Spec
+from qsmith.spec.flags import Flag
+
+
+@dataclass(frozen=True)
+class Lowered:
+    program: Program
+    cost: float  # estimated instructions a step
+    units: Mapping[Node, float]  # of the integer nodes that stand for a real value
+    offsets: Mapping[Variable, float]  # of the pinned outputs
+    saturating: Collection[Variable]  # those whose range is measured, not derived
+    claims: Mapping[Node, Key]  # bounds taken on trust, and the real value that each is about
+    blame: Mapping[Key, float]  # the most error that each real value adds
+
+
+def pinned_format(spec: Spec, output: Variable) -> tuple[float, float, int, int] | None:
+    """A pinned output's resolution, offset and range of counts."""
+    signal = spec.outputs.get(output.name) if output.role is Role.OUTPUT else None
+    if signal is None:
+        return None
+    parts = signal.resolution, signal.values(0), signal.count_lo, signal.count_hi
+    if output.length and any((part != part.flat[0]).any() for part in parts):
+        raise spec.source.error(
+            f"The output `{output.name}` is long, so it takes one pinned scale."
+        )
+    resolution, offset, lo, hi = (part.flat[output.element % signal.size] for part in parts)
+    return float(resolution), float(offset), int(lo), int(hi)
+
+
+def lower(spec: Spec, plan: Plan, price: float, distrusted: Collection[Key] = ()) -> Lowered:
+    lowering = _Lowering(spec, plan, Context(plan, price, distrusted))
+    lowering.block(plan.program.body)
+    cx, ports = lowering.cx, tuple(lowering.formats[port] for port in plan.program.ports)
+    program = without_dead_code(Program(cx.builder.finish(), ports))
+    live = set(program.nodes())
+    units = {
+        value.node: value.unit
+        for value in reversed(cx.values.values())
+        if not (isinstance(value, Scaled) and value.times)
+    }
+    loose = [
+        lowering.formats[v] for v, reach in lowering.reaches.items() if reach and not reach.derived
+    ]
+    claims = {node: key for node, key in cx.claims.items() if node in live}
+    return Lowered(
+        program, plan.costs.total(program), units, lowering.offsets, loose, claims, cx.blame
+    )
+
+
+class _Lowering:
+    def __init__(self, spec: Spec, plan: Plan, cx: Context) -> None:
+        self.spec, self.cx, self.builder = spec, cx, cx.builder
+        self.formats: dict[Variable, Variable] = {}
+        self.reaches: dict[Variable, Reach | None] = {}
+        self.offsets: dict[Variable, float] = {}
+        stores: dict[Variable, list[Node]] = {}
+        for node in plan.program.nodes():
+            if node.op is Op.STORE:
+                stores.setdefault(node.target, []).append(node)
+        for variable in plan.program.variables():
+            if variable.kind is Kind.BOOL:
+                self.formats[variable] = variable
+            elif variable.role is Role.INPUT:
+                ends = count_type(spec.inputs[variable.name])
+                self.formats[variable] = integer_variable(variable, *ends, 1.0)
+            elif variable.role is not Role.OUTPUT:
+                chosen = choose_format(cx, variable, stores.get(variable, []))
+                self.formats[variable], self.reaches[variable] = chosen
+
+    def block(self, block: Block) -> None:
+        cx, builder = self.cx, self.builder
+        for node in block:
+            builder.source = node.source
+            if node.op is Op.IF:
+                arms = (functools.partial(self.block, arm) for arm in node.blocks)
+                builder.branch(cx.condition(node.args[0]), *arms)
+            elif node.op is Op.FOR:
+                with builder.loop(int(node.hi) + 1) as index:
+                    cx.values[node] = Fixed(index, 1.0)
+                    self.block(node.blocks[0])
+            elif node.op in (Op.RAISE, Op.BREAK):
+                builder.effect(node.op, cx.condition(node.args[0]), node.flag)
+            elif node.op is Op.STORE:
+                self._store(node)
+            elif node.kind is Kind.BOOL:
+                cx.conditions[node] = self._condition(node)
+                builder.decided(node.site, cx.conditions[node])
+            else:
+                cx.values[node] = self._number(node)
+
+    def _index(self, node: Node) -> Node | None:
+        if node.index is None:
+            return None
+        counts = self.cx.in_units(self.cx.number(node.index), 1.0, node.index).node
+        return self.builder.limit(counts, 0, node.target.size - 1, Flag.INDEX_RANGE)
+
+    def _condition(self, node: Node) -> Node:
+        if node.op is Op.LOAD:
+            return self.builder.load(node.target, self._index(node))
+        if node.op in (Op.LESS, Op.EQUAL):
+            return lower_comparison(self.cx, node)
+        return self.builder.apply(node.op, *map(self.cx.condition, node.args))
+
+    def _number(self, node: Node) -> Number:
+        cx = self.cx
+        home = self.formats[cx.bound_for[node]] if node in cx.bound_for else None
+        match node.op:
+            case Op.LOAD:
+                variable = self.formats[node.target]
+                loaded = self.builder.load(variable, self._index(node))
+                return (Scaled if variable.kind is Kind.SCALED else Fixed)(loaded, variable.unit)
+            case Op.SUM:
+                return lower_sum(cx, node, home)
+            case Op.MUL:
+                return lower_product(cx, node)
+            case Op.RECIPROCAL | Op.SQRT:
+                return lower_root(cx, node)
+            case Op.FLOOR:
+                whole = lower_floor(cx, node)
+                self.builder.decided(node.site if whole.unit == 1 else None, whole.node)
+                return whole
+        return lower_choice(cx, node, home)
+
+    def _store(self, node: Node) -> None:
+        cx, target = self.cx, node.target
+        if target.kind is Kind.BOOL:
+            stored = cx.condition(node.args[0])
+        elif target.role is Role.OUTPUT:
+            stored = self._output(target, node.args[0])
+        elif reach := self.reaches[target]:
+            value = cx.number(node.args[0])
+            fixed = cx.in_units(value, self.formats[target].unit, target)
+            # Converting from an exponent saturates, so no analysis can vouch for the result.
+            reach = reach if isinstance(value, Fixed) else Reach(reach.span, derived=False)
+            stored = cx.confined(fixed, target, reach).node
+        else:
+            stored = self.builder.held(
+                cx.scaled_in(cx.number(node.args[0]), self.formats[target].unit)
+            )
+        self.builder.store(self.formats[target], stored, self._index(node))
+
+    def _output(self, output: Variable, node: Node) -> Node:
+        """An output that is not pinned keeps the format that its value already has."""
+        cx, value = self.cx, self.cx.number(node)
+        if pinned := pinned_format(self.spec, output):
+            unit, offset, lo, hi = pinned
+            counts = cx.in_units(value, unit, output, -offset).node
+            for op, end in ((Op.MAX, lo), (Op.MIN, hi)):  # rounding may step past an end
+                counts = self.builder.apply(op, counts, self.builder.constant(end))
+            ends = count_type(self.spec.outputs[output.name])
+            self.formats[output] = integer_variable(output, *ends, unit)
+            self.offsets[self.formats[output]] = offset
+            return counts
+        if isinstance(value, Scaled):
+            reach = cx.reach(output) or Reach((-value.unit, value.unit), derived=False)
+            fixed = cx.in_units(value, fit(reach.magnitude, value.unit), output)
+            value = cx.confined(fixed, output, Reach(reach.span, derived=False))
+        fixed = cx.narrow(value)
+        cx.charge(output, fixed.unit / 2 * (fixed.unit > value.unit))
+        self.formats[output] = integer_variable(
+            output, int(fixed.node.lo), int(fixed.node.hi), fixed.unit
+        )
+        return fixed.node

@@ -1,0 +1,152 @@
+"""The one definition of each integer operation. Every C kernel is tested against it."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from qsmith.graph.program import Op
+
+INT32_MAX = 2**31 - 1
+# The largest magnitude in a 32-bit value. The room left over lets kernels round without overflow.
+WORD = 2**31 - 2**16
+WIDE = 2**62
+
+# A scaled number is mantissa × 2^exponent, with 2^29 <= |mantissa| < 2^30, or else is ZERO.
+Pair = tuple[int, int]
+ZERO: Pair = (0, -(2**20))
+MAX_EXPONENT = 500  # of a stored one
+
+
+def round_shift(x: Any, shift: int) -> Any:
+    """x / 2^shift to the nearest integer, and upward on a tie."""
+    return (x + (1 << shift >> 1)) >> shift
+
+
+def mul_high(a: Any, b: Any) -> Any:
+    """a·b / 2^32 to within 3/4, from three products of 16 bits. The low halves' is skipped."""
+    a_high, b_high = round_shift(a, 16), round_shift(b, 16)
+    cross = a_high * (b - (b_high << 16)) + (a - (a_high << 16)) * b_high
+    return a_high * b_high + round_shift(cross, 16)
+
+
+def normalised(x: int, exponent: int = 0) -> Pair:
+    if x == 0:
+        return ZERO
+    shift = 30 - abs(x).bit_length()
+    magnitude = abs(x) << shift if shift >= 0 else abs(x) >> -shift
+    return (magnitude if x > 0 else -magnitude), exponent - shift
+
+
+def scaled_constant(value: float) -> Pair:
+    mantissa, exponent = math.frexp(value)
+    return normalised(round(mantissa * 2**30), exponent - 30)
+
+
+def shift_saturated(x: int, shift: int) -> int:
+    if shift <= 0:
+        return int(round_shift(x, min(-shift, 32)))
+    return max(-INT32_MAX, min(INT32_MAX, x << min(shift, 31)))
+
+
+def scaled_mul(a: Pair, b: Pair) -> Pair:
+    a_high, a_low, b_high, b_low = *divmod(a[0], 1 << 15), *divmod(b[0], 1 << 15)
+    product = a_high * b_high + round_shift(a_high * b_low + a_low * b_high, 15)
+    return normalised(product, a[1] + b[1] + 30)
+
+
+def scaled_add(a: Pair, b: Pair) -> Pair:
+    large, small = (a, b) if a[1] >= b[1] else (b, a)
+    gap = large[1] - small[1]
+    return large if gap > 30 else normalised(large[0] + round_shift(small[0], gap), large[1])
+
+
+def scaled_less(a: Pair, b: Pair) -> bool:
+    if a[1] == b[1] or not a[0] or not b[0]:
+        return a[0] < b[0]
+    return a[0] < 0 if a[1] > b[1] else b[0] > 0
+
+
+def scaled_reciprocal(a: Pair) -> Pair:
+    """A straight-line guess, two Newton steps on 16 bits, and one on the whole mantissa."""
+    if a[0] == 0:
+        return ZERO
+    high, low = divmod(abs(a[0]), 1 << 14)
+    guess = 92521 - (high * 61681 >> 16)  # 2^31 / high, by 48/17 - 32/17·x
+    for _ in range(2):
+        guess = guess * (2**32 - high * guess >> 16) >> 15
+    residual = (2**31 - high * guess << 10) - (low * guess >> 4)
+    residual_high, residual_low = divmod(residual, 1 << 14)
+    residual_low += residual_high * residual_high >> 13
+    correction = residual_high * guess + (residual_low * guess >> 14)
+    inverse = (guess << 14) + round_shift(correction, 13)
+    return normalised(inverse if a[0] > 0 else -inverse, -59 - a[1])
+
+
+def scaled_sqrt(a: Pair) -> Pair:
+    """Three Newton steps on the inverse root in 16 bits, and one on the root: good to 26 bits."""
+    if a[0] <= 0:
+        return ZERO
+    square, exponent = (a[0] << 1, a[1] - 1) if a[1] & 1 else (a[0] << 2, a[1] - 2)
+    high = square >> 16
+    inverse = 34941 - (high * 19988 >> 16)  # 2^22 / sqrt(high), by a straight line
+    for _ in range(3):
+        inverse = inverse * ((3 << 29) - high * (inverse * inverse >> 15) >> 15) >> 15
+    root = min(high * inverse >> 14, 65535)
+    residual_high, residual_low = divmod(square - root * root, 16)
+    correction = residual_high * inverse + (residual_low * inverse >> 4)
+    return normalised((root << 14) + round_shift(correction, 13), exponent // 2 - 14)
+
+
+def scaled_hold(a: Pair) -> Pair:
+    return ZERO if a[1] < -MAX_EXPONENT else (a[0], min(a[1], MAX_EXPONENT))
+
+
+def _choose(condition: Any, a: Any, b: Any) -> Any:
+    return np.where(condition, a, b) if isinstance(condition, np.ndarray) else a if condition else b
+
+
+# Each takes the node's own number, such as a shift, and then its arguments. Those on static
+# formats also work on arrays of int64, to try many inputs at once.
+DEFINITIONS: dict[Op, Callable[..., Any]] = {
+    Op.MUL: lambda _, a, b: a * b,
+    Op.ABS: lambda _, a: abs(a),
+    Op.MIN: lambda _, a, b: _choose(a < b, a, b),
+    Op.MAX: lambda _, a, b: _choose(a > b, a, b),
+    Op.LIMIT: lambda _, x, lo, hi: _choose((x > hi) | (lo > hi), hi, _choose(x < lo, lo, x)),
+    Op.LESS: lambda _, a, b: a < b,
+    Op.EQUAL: lambda _, a, b: a == b,
+    Op.AND: lambda _, a, b: a & b,
+    Op.OR: lambda _, a, b: a | b,
+    Op.NOT: lambda _, a: a ^ True,
+    Op.PRESENT: lambda _, a: a,
+    Op.SELECT: lambda _, condition, a, b: _choose(condition, a, b),
+    Op.ROUND: lambda shift, a: round_shift(a, shift),
+    Op.SHIFT_DOWN: lambda shift, a: a >> shift,
+    Op.MUL_ROUND: lambda shift, a, b: round_shift(a * b, shift),
+    Op.MUL_HIGH: lambda _, a, b: mul_high(a, b),
+    Op.TO_SCALED: lambda _, a: normalised(a),
+    Op.TO_FIXED: lambda _, a: shift_saturated(*a),
+    Op.SCALED_TIMES: lambda _, a, x: shift_saturated(mul_high(2 * a[0], x), a[1] + 31),
+    Op.SCALED_SHIFT: lambda shift, a: (a[0], a[1] + shift),
+    Op.SCALED_NEGATE: lambda _, a: (-a[0], a[1]),
+    Op.SCALED_ADD: lambda _, a, b: scaled_add(a, b),
+    Op.SCALED_MUL: lambda _, a, b: scaled_mul(a, b),
+    Op.SCALED_RECIPROCAL: lambda _, a: scaled_reciprocal(a),
+    Op.SCALED_SQRT: lambda _, a: scaled_sqrt(a),
+    Op.SCALED_LESS: lambda _, a, b: scaled_less(a, b),
+    Op.MANTISSA: lambda _, a: a[0],
+    Op.SCALED_HOLD: lambda _, a: scaled_hold(a),
+}
+
+# When each operation that has a flag raises it.
+FAULTS: dict[Op, Callable[..., bool]] = {
+    Op.RAISE: lambda condition: bool(np.any(condition)),
+    Op.LIMIT: lambda x, lo, hi: bool(np.any((x < lo) | (x > hi))),
+    Op.SCALED_RECIPROCAL: lambda a: bool(a[0] == 0),
+    Op.SCALED_SQRT: lambda a: bool(a[0] < 0),
+    Op.SCALED_HOLD: lambda a: bool(a[1] > MAX_EXPONENT),
+}

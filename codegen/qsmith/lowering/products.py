@@ -1,0 +1,133 @@
+"""Lower a product of two signals, a reciprocal or a square root."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from qsmith.graph.program import Node, Op
+from qsmith.lowering.context import Context
+from qsmith.lowering.numbers import SHORT, Fixed, Number, Scaled, excess_bits, fit
+from qsmith.lowering.operations import WORD
+from qsmith.lowering.sums import tightened
+
+
+class _Way(NamedTuple):
+    cost: float
+    cuts: tuple[int, int]  # the bits rounded off each factor first; negative to shift it up
+    shift: int  # and off the product
+    multiply: Callable[[Node, Node], Node]
+
+
+def lower_product(cx: Context, node: Node) -> Number:
+    a, b = (cx.number(arg) for arg in node.args)
+    if isinstance(a, Fixed) and isinstance(b, Fixed):
+        return _fixed_product(cx, node, cx.narrow(a), cx.narrow(b))
+    if isinstance(a, Scaled) and isinstance(b, Scaled):
+        product = cx.builder.scaled(Op.SCALED_MUL, cx.as_scaled(a).node, cx.as_scaled(b).node)
+        return _settled(cx, node, Scaled(product, a.unit * b.unit))
+    scaled, fixed = (a, b) if isinstance(b, Fixed) else (b, a)
+    assert isinstance(fixed, Fixed)
+    return _deferred(cx, node, scaled, cx.narrow(fixed))
+
+
+def lower_root(cx: Context, node: Node) -> Number:
+    value = cx.as_scaled(cx.number(node.args[0]))
+    if node.op is Op.SQRT:
+        op, unit = Op.SCALED_SQRT, math.sqrt(value.unit)
+    else:
+        op, unit = Op.SCALED_RECIPROCAL, 1 / value.unit
+    return _settled(cx, node, Scaled(cx.builder.scaled(op, value.node, flag=node.flag), unit))
+
+
+def _deferred(cx: Context, node: Node, scaled: Number, fixed: Fixed) -> Number:
+    return _settled(
+        cx, node, Scaled(cx.as_scaled(scaled).node, scaled.unit * fixed.unit, fixed.node)
+    )
+
+
+def _settled(cx: Context, node: Node, value: Scaled) -> Number:
+    """Keep the exponent only if a static format would lose too much, or save nothing."""
+    users, reach = cx.users[node], cx.reach(node)
+    if len(users) == 1 and users[0].op is not Op.MUL:
+        return value
+    saving = (cx.costs.scaled_times - cx.costs.high) * len(users)
+    if value.times is None:
+        saving -= cx.costs.to_fixed
+    if reach and cx.weight(node).absolute * fit(reach.magnitude, value.unit) * 2 < saving:
+        return cx.as_fixed(value, node)
+    return cx.as_scaled(value)
+
+
+def _fixed_product(cx: Context, node: Node, a: Fixed, b: Fixed) -> Number:
+    builder, costs, price = cx.builder, cx.costs, cx.weight(node)
+    reach, unit = cx.reach(node), a.unit * b.unit
+
+    def errors(way: _Way) -> tuple[float, float, float]:
+        first, second = (
+            math.ldexp(x.unit, cut - 1) * (cut > 0) for x, cut in zip((a, b), way.cuts, strict=True)
+        )
+        result = math.ldexp(unit, sum(way.cuts) + way.shift) * (way.shift > 0)
+        if way.multiply == builder.product and reach:  # exact, and then fitted to 32 bits
+            result = max(result, fit(min(reach.magnitude, a.magnitude * b.magnitude), unit))
+            result *= result > math.ldexp(unit, sum(way.cuts))
+        return first, second, result / 2
+
+    def score(way: _Way) -> float:
+        first, second, result = errors(way)
+        work = sum(
+            costs.shift
+            if cut < 0
+            else costs.round * (cut > 0 and not builder.has_rounded(x.node, cut))
+            for x, cut in zip((a, b), way.cuts, strict=True)
+        )
+        return (
+            way.cost
+            + work
+            + price.operands[0] * first
+            + price.operands[1] * second
+            + price.absolute * result
+        )
+
+    way = min(_ways(cx, a.node, b.node, reach is not None), key=score)
+    if cx.guide.seen and score(way) > costs.to_scaled + costs.scaled_times + costs.limit:
+        return _deferred(cx, node, a, b)
+    first, second, result = errors(way)
+    sizes = [min(cx.typical(arg), x.magnitude) for arg, x in zip(node.args, (a, b), strict=True)]
+    cx.charge(node, first * sizes[1] + second * sizes[0] + result)
+    factors = (builder.shifted(x.node, -cut) for x, cut in zip((a, b), way.cuts, strict=True))
+    product = Fixed(way.multiply(*factors), math.ldexp(unit, sum(way.cuts) + way.shift))
+    return tightened(cx, node, product)
+
+
+def _ways(cx: Context, a: Node, b: Node, may_saturate: bool) -> Iterator[_Way]:
+    builder, costs = cx.builder, cx.costs
+
+    def after(x: Node, cut: int) -> int:
+        return (int(x.magnitude) >> cut) + bool(cut)
+
+    excess = excess_bits(a.magnitude * b.magnitude)
+    for cut in range(min(excess, int(a.magnitude).bit_length() - 1) + 1):
+        other = excess_bits(b.magnitude, max(1, WORD // after(a, cut) - bool(excess)))
+        if after(a, cut) * after(b, other) <= WORD:
+            yield _Way(1, (cut, other), 0, lambda x, y: builder.apply(Op.MUL, x, y))
+    if not excess:
+        return
+    for swap, (long, short) in enumerate(((a, b), (b, a))):
+        cut = excess_bits(short.magnitude, SHORT - 2)
+        shift = excess_bits((long.magnitude + 2**17) * after(short, cut))
+        if shift:
+
+            def split(x: Node, y: Node, swap: int = swap, shift: int = shift) -> Node:
+                return builder.mul_round(y, x, shift) if swap else builder.mul_round(x, y, shift)
+
+            yield _Way(costs.split, (cut, 0) if swap else (0, cut), shift, split)
+    yield _Way(costs.wide_rounded, (0, 0), excess, lambda x, y: builder.mul_round(x, y, excess))
+    if not costs.wide_multiply:
+        first, second = (excess_bits(x.magnitude * 2.0**31) - 31 for x in (a, b))
+        yield _Way(costs.high, (first, second), 32, builder.mul_high)
+    if may_saturate:
+        yield _Way(
+            costs.wide_product + costs.wide_round + 2 * costs.limit, (0, 0), 0, builder.product
+        )

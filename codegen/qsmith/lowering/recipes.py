@@ -1,0 +1,169 @@
+"""Ways to multiply an integer by a real constant, each with its cost and its error."""
+
+from __future__ import annotations
+
+import enum
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from qsmith.graph.program import Node
+from qsmith.lowering.costs import Costs, is_wide
+from qsmith.lowering.integers import IntegerBuilder
+from qsmith.lowering.numbers import SHORT, excess_bits, fit
+from qsmith.lowering.operations import WORD
+
+
+class Method(enum.Enum):
+    PLAIN = enum.auto()  # one 32-bit product, or just a shift
+    ROUNDED = enum.auto()  # the product, rounded as it is shifted down
+    HIGH = enum.auto()
+    WIDE = enum.auto()  # an exact 64-bit product
+
+
+class Piece(NamedTuple):
+    """(x rounded by `before` bits) × factor / 2^within × 2^after."""
+
+    method: Method
+    before: int
+    factor: int
+    within: int
+    after: int
+
+    @property
+    def multiplier(self) -> float:
+        return math.ldexp(self.factor, self.after - self.within - self.before)
+
+
+class Recipe(NamedTuple):
+    pieces: tuple[Piece, ...]
+    cost: float
+    rounding: float  # the worst, in counts of the result
+    miss: float  # what is left of the constant
+
+
+def _room(magnitude: float, limit: int) -> int:
+    """The largest shift up, or the least down, after which `magnitude` is within `limit`."""
+    return 1 - math.frexp(fit(magnitude, 1.0, limit))[1]
+
+
+@dataclass(frozen=True)
+class Multiplier:
+    builder: IntegerBuilder
+    costs: Costs
+    x: Node
+    rounding_price: float  # instructions that one count of rounding error is worth
+    miss_price: float  # and an error of one in the constant
+    wide: bool  # whether the result has 64 bits
+
+    def loss(self, recipe: Recipe) -> float:
+        return self.rounding_price * recipe.rounding + self.miss_price * abs(recipe.miss)
+
+    def score(self, recipe: Recipe) -> float:
+        return recipe.cost + self.loss(recipe)
+
+    def best(self, constant: float, depth: int = 3) -> Recipe:
+        """The best single piece, or a piece followed by the best for what it misses."""
+        options = [self._priced(piece, constant) for piece in self._pieces(constant)]
+        best = min([Recipe((), 0, 0.0, constant), *options], key=self.score)
+        starts = [
+            option
+            for option in options
+            if option.miss
+            and option.cost + 1 + self.rounding_price * option.rounding < self.score(best)
+        ]
+        # A shift leaves the most to do, but costs least: x - 0.02·x beats 0.98·x.
+        shifts = [option for option in starts if abs(option.pieces[0].factor) == 1]
+        for start in (*shifts[:2], *sorted(starts, key=self.score)[:2]) if depth > 1 else ():
+            rest = self.best(start.miss, depth - 1)
+            both = Recipe(
+                start.pieces + rest.pieces,
+                start.cost + rest.cost,
+                start.rounding + rest.rounding,
+                rest.miss,
+            )
+            best = min(best, both, key=self.score)
+        return best
+
+    def _pieces(self, constant: float) -> Iterator[Piece]:
+        size, sign = abs(constant), 1 if constant > 0 else -1
+        if size * self.x.magnitude < 0.25:
+            return
+        exponent = math.frexp(size)[1]
+        for shift in (exponent - 1, exponent):
+            yield Piece(Method.PLAIN, max(0, -shift), sign, 0, max(0, shift))
+        bits, least = int(self.x.magnitude).bit_length(), excess_bits(self.x.magnitude)
+        balanced = (bits - 16, (bits - exponent) // 2)
+        cuts = {0, *(middle + i for middle in balanced for i in (-1, 0, 1))}
+        cuts |= {cut for cut in range(1, bits) if self.builder.has_rounded(self.x, cut)}
+        for cut in sorted(cut for cut in cuts if least <= cut < bits):
+            scaled, reach = math.ldexp(constant, cut), (int(self.x.magnitude) >> cut) + bool(cut)
+            up = _room(abs(scaled), max(1, WORD // reach))
+            for bits_up in {up, 0} if up > 0 or not self.wide else {up}:
+                if abs(scaled) < WORD or bits_up:
+                    yield _piece(Method.PLAIN, cut, scaled, bits_up, 0)
+        scaled, reach = math.ldexp(constant, least), (int(self.x.magnitude) >> least) + bool(least)
+        down = excess_bits(abs(scaled) * reach * (1 + 2**-12))
+        for limit in (SHORT - 1, WORD):
+            up = _room(abs(scaled), limit)
+            if limit < WORD and up + down < 16:  # a shorter shift leaves room for a longer factor
+                up = max(up, (30 - math.frexp(scaled)[1] - down) // 2)
+            if 0 < up + down < 63:
+                yield _piece(Method.ROUNDED, least, scaled, up, up + down)
+        up = min(32, _room(abs(scaled), WORD))
+        if not self.costs.wide_multiply and reach > SHORT:
+            yield Piece(Method.HIGH, least, round(math.ldexp(scaled, up)), 32, 32 - up)
+        if self.wide:
+            yield _piece(Method.WIDE, least, scaled, _room(abs(scaled), WORD), 0)
+
+    def _priced(self, piece: Piece, constant: float) -> Recipe:
+        costs, (method, before, factor, within, after) = self.costs, piece
+        cost, rounding = 3 if self.wide else 1, 0.0
+        if before:
+            shared = self.builder.has_rounded(self.x, before)
+            cost += 0 if shared else costs.wide_round if is_wide(self.x) else costs.round
+            rounding += abs(math.ldexp(piece.multiplier, before)) / 2
+        if method is Method.ROUNDED:
+            split = (abs(factor) + 1) << min(within, 16) < 2**31
+            cost += min(costs.split, costs.wide_rounded) if split else costs.wide_rounded
+        elif method is Method.HIGH:
+            cost += costs.high
+        elif abs(factor) > 1:
+            cost += costs.wide_product if method is Method.WIDE else costs.multiply
+        if within:
+            rounding += math.ldexp(0.75 if method is Method.HIGH else 0.5, after)
+        if after < 0:
+            cost, rounding = (
+                cost + (costs.wide_round if method is Method.WIDE else costs.round),
+                rounding + 0.5,
+            )
+        elif after and (within or abs(factor) == 1 or self.wide):
+            cost += 4 if self.wide else costs.shift
+        miss = constant - piece.multiplier
+        return Recipe((piece,), cost, rounding, miss if abs(miss) > 1e-12 * abs(constant) else 0.0)
+
+    def terms(self, recipe: Recipe) -> Iterator[tuple[int, Node]]:
+        """The recipe as whole multiples of values, for the caller to add up."""
+        builder = self.builder
+        for method, before, factor, within, after in recipe.pieces:
+            x, sign = builder.shifted(self.x, -before), 1 if factor > 0 else -1
+            if method is Method.PLAIN and after >= 0 and (abs(factor) == 1 or not self.wide):
+                yield factor << after, x
+                continue
+            size = builder.constant(abs(factor))
+            if method is Method.ROUNDED:
+                product = builder.mul_round(x, size, within)
+            else:
+                product = builder.mul_high(x, size) if within else builder.product(x, size)
+            yield (
+                (sign << after, product) if after >= 0 else (sign, builder.shifted(product, after))
+            )
+
+
+def _piece(method: Method, before: int, constant: float, up: int, within: int) -> Piece:
+    """Round `constant` to `up` fraction bits, and drop those that turn out to be zero."""
+    factor, after = round(math.ldexp(constant, up)), within - up
+    while not within and after < 0 and factor and factor % 2 == 0:
+        factor, after = factor // 2, after + 1
+    return Piece(method, before, factor, within, after)

@@ -1,0 +1,156 @@
+"""State, Tolerance, and the inert Spec that holds all that a user declared."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import numbers
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from qsmith.errors import SpecError
+from qsmith.spec.flags import FIRST_USER_BIT, MAX_USER_FLAGS, Flag
+from qsmith.spec.signal import Floats, Signal, finite_array
+from qsmith.spec.source import Source
+
+MAX_NAME_LENGTH = 64
+
+
+class State:
+    """A state's initial value, with bounds where the compiler can derive none.
+
+    The reference and the C both hold the state within [lo, hi] at the end of each step.
+    """
+
+    def __init__(
+        self, initial: ArrayLike, lo: ArrayLike | None = None, hi: ArrayLike | None = None
+    ) -> None:
+        self.initial = finite_array(initial, "A state's initial value")
+        self.is_bool = np.asarray(initial).dtype == bool
+        self.bounds: tuple[Floats, Floats] | None = None
+        if lo is None and hi is None:
+            return
+        if lo is None or hi is None:
+            raise SpecError("A State needs both lo and hi, or neither.")
+        ends = finite_array(lo, "A State's lo"), finite_array(hi, "A State's hi")
+        try:
+            self.initial, low, high = np.broadcast_arrays(self.initial, *ends)
+        except ValueError:
+            shapes = [array.shape for array in (self.initial, *ends)]
+            raise SpecError(f"A State's initial, lo and hi have shapes {shapes}.") from None
+        if ((self.initial < low) | (self.initial > high)).any():
+            raise SpecError(f"A State's initial value {initial} is not within [{lo}, {hi}].")
+        self.bounds, self.is_bool = (low, high), False
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.initial.shape
+
+
+class Tolerance:
+    """The largest allowed |C − reference|, in the output's unit.
+
+    `max` limits every step and `rms` the root mean square of a run. Each is a number or one
+    per element. Both ignore the first `after` steps of a recording.
+    """
+
+    def __init__(
+        self, max: ArrayLike | None = None, rms: ArrayLike | None = None, after: int = 0
+    ) -> None:
+        if max is None and rms is None:
+            raise SpecError("A Tolerance needs max, rms or both.")
+        if not isinstance(after, numbers.Integral) or after < 0:
+            raise SpecError(f"A Tolerance's after is a number of steps, not {after!r}.")
+        self.max, self.rms, self.after = _positive(max), _positive(rms), int(after)
+
+
+def _positive(limit: ArrayLike | None) -> Floats | None:
+    if limit is None:
+        return None
+    array = finite_array(limit, "A tolerance")
+    if (array <= 0).any():
+        raise SpecError(f"A tolerance must be positive, not {limit}.")
+    return array
+
+
+def positive_number(value: object, what: str) -> float:
+    if not isinstance(value, numbers.Real) or not 0 < float(value) < np.inf:
+        raise SpecError(f"{what} must be a positive number, not {value!r}.")
+    return float(value)
+
+
+def check_name(name: object, what: str) -> None:
+    if not isinstance(name, str) or not name.isidentifier() or len(name) > MAX_NAME_LENGTH:
+        raise SpecError(
+            f"{what} must be named like a variable, in at most {MAX_NAME_LENGTH} letters, "
+            f"not {name!r}."
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Spec:
+    name: str
+    step: Callable[..., Any]
+    inputs: Mapping[str, Signal]
+    state: Mapping[str, State | Spec]
+    tolerance: Mapping[str, Tolerance]
+    outputs: Mapping[str, Signal]  # the pinned ones
+    units: Mapping[str, str | Sequence[str]]  # of outputs that are not pinned
+    flags: Mapping[str, str]  # the spec's own flags, and what each means
+    scenarios: tuple[Any, ...]
+    rate: float | None
+    source: Source
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.name, str) or not re.fullmatch(r"[A-Za-z]\w*", self.name, re.ASCII):
+            raise SpecError(
+                f"The name {self.name!r} cannot start C names. Give name= a letter followed by "
+                "ASCII letters, digits or underscores."
+            )
+        check_name(self.name, "An estimator")
+        if not self.inputs:
+            raise SpecError("An estimator needs at least one input.")
+        for what, signals in (("input", self.inputs), ("pinned output", self.outputs)):
+            for name, signal in signals.items():
+                check_name(name, f"An {what}")
+                if not isinstance(signal, Signal):
+                    raise SpecError(f"The {what} `{name}` must be a qs.Signal, not {signal!r}.")
+        for name in self.state:
+            check_name(name, "A state")
+        for name in self.flags:
+            if not re.fullmatch(r"[a-z][a-z0-9_]*", name) or name.upper() in Flag.__members__:
+                raise SpecError(f"A flag needs a lower-case name of its own, not {name!r}.")
+        if len(self.user_flags) > MAX_USER_FLAGS:
+            raise SpecError(f"An estimator has at most {MAX_USER_FLAGS} flags of its own.")
+        try:
+            inspect.signature(self.step).bind(None, **dict.fromkeys(self.inputs))
+        except TypeError as error:
+            wanted = ", ".join(["s", *self.inputs])
+            raise SpecError(f"The step function must take ({wanted}): {error}.") from None
+
+    def all_states(self, prefix: str = "") -> Iterator[tuple[str, State]]:
+        """Every state by its path, such as `kf.x`, those of inner estimators included."""
+        for name, state in self.state.items():
+            if isinstance(state, Spec):
+                yield from state.all_states(f"{prefix}{name}.")
+            else:
+                yield prefix + name, state
+
+    @functools.cached_property
+    def user_flags(self) -> dict[str, str]:
+        found = dict(self.flags)
+        for state in self.state.values():
+            if isinstance(state, Spec):
+                found = state.user_flags | found
+        return found
+
+    @functools.cached_property
+    def flag_bits(self) -> dict[str, int]:
+        """Every flag that a step can return, by its lower-case name."""
+        built_in = {name.lower(): int(flag) for name, flag in Flag.__members__.items()}
+        return built_in | {name: 1 << FIRST_USER_BIT + i for i, name in enumerate(self.user_flags)}

@@ -1,0 +1,86 @@
+"""What the language adds to NumPy."""
+
+from __future__ import annotations
+
+import numbers
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from qsmith.spec.flags import Flag
+from qsmith.spec.modes import active
+from qsmith.spec.source import error_here
+
+MAX_LOOP_COUNT = 16_384
+
+
+def zeros(shape: int | tuple[int, ...]) -> Any:
+    """An array of zeros that signals can be assigned into."""
+    return active().array(np.zeros(shape))
+
+
+def array(values: Any) -> Any:
+    """A copy of `values` that a signal can index, and that signals can be assigned into."""
+    return active().array(values)
+
+
+def present(x: Any) -> Any:
+    """False for each element that is an absent input, or was computed from one on this step."""
+    return active().present(x)
+
+
+def optional(x: Any, present: Any) -> Any:
+    """`x`, made absent where `present` is false, to hand to an inner estimator."""
+    return active().optional(x, present)
+
+
+def limit(x: Any, lo: Any, hi: Any) -> Any:
+    """Hold `x` within [lo, hi] now, as a state's bounds do at the end of the step, and flag it."""
+    return active().limit(x, lo, hi, Flag.STATE_BOUND)
+
+
+def flag(name: str, condition: Any = True) -> None:
+    """Raise one of the flags declared by `flags=`, if any element of `condition` is true."""
+    mode = active()
+    if name not in mode.flag_bits:
+        raise error_here(
+            f"There is no flag named {name!r}.", f"Declare it: flags={{{name!r}: 'its meaning'}}."
+        )
+    mode.flag(condition, mode.flag_bits[name])
+
+
+def when(
+    condition: Any, then: Callable[[], Any], otherwise: Callable[[], Any] | None = None
+) -> Any:
+    """Call `then()` if `condition` holds, else `otherwise()`: a real branch in the C.
+
+    Either may assign to states and into arrays. With both given, their result is returned.
+    """
+    if not callable(then) or not (otherwise is None or callable(otherwise)):
+        raise error_here("qs.when takes functions.", "Write qs.when(condition, lambda: ...).")
+    if otherwise is not None:
+        return active().when(condition, then, otherwise)
+
+    def for_effect() -> None:
+        then()
+
+    return active().when(condition, for_effect, lambda: None)
+
+
+def loop(
+    n: int,
+    body: Callable[[Any, Any], Any],
+    carry: Any = None,
+    until: Callable[[Any], Any] | None = None,
+) -> Any:
+    """Repeat `carry = body(i, carry)` for i below `n`: a bounded loop in the C.
+
+    It stops early, before a pass, once `until(carry)` holds.
+    """
+    if not isinstance(n, numbers.Integral) or not 0 <= n <= MAX_LOOP_COUNT:
+        raise error_here(
+            f"qs.loop needs a constant count from 0 to {MAX_LOOP_COUNT}, not {n!r}.",
+            "To stop on a signal, give the largest count, and until=.",
+        )
+    return active().loop(int(n), body, carry, until)

@@ -1,0 +1,200 @@
+"""The two ways in which a step function runs: on NumPy's own arrays, or on Values."""
+
+from __future__ import annotations
+
+import contextlib
+import contextvars
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+import qsmith.spec.linalg  # noqa: F401  (it and `functions` fill the table of handlers)
+from qsmith.spec.backend import Backend, Primitive
+from qsmith.spec.source import error_here
+from qsmith.spec.trees import map_leaves
+from qsmith.spec.value import Value, apply, find_value, lift, limit
+
+
+class NeedsValues(Exception):
+    """Plain NumPy cannot finish this step. The reference runs it again on Values."""
+
+
+class PlainMode:
+    """Float64 arrays with nothing added, which is how the reference normally runs."""
+
+    def __init__(self, flag_bits: Mapping[str, int]) -> None:
+        self.flag_bits = flag_bits
+        self.flags = 0
+        # By identity, which holds because the array is kept alive beside its mask.
+        self.presences: dict[int, tuple[Any, NDArray[np.bool_]]] = {}
+        self.any_absent = False
+
+    def array(self, thing: Any) -> Any:
+        """A copy, of floats or of bools."""
+        array = np.array(thing)
+        if array.dtype.kind not in "bf":
+            array = array.astype(float, casting="same_kind")
+        return array[()] if not array.shape else array
+
+    def stored(self, thing: Any, as_bool: bool) -> Any:
+        array = np.array(thing, dtype=bool if as_bool else float)
+        return array[()] if not array.shape else array
+
+    def present(self, x: Any) -> Any:
+        if id(x) in self.presences:
+            return self.presences[id(x)][1].copy()[()]
+        if self.any_absent:
+            raise NeedsValues
+        return np.ones(np.shape(x), dtype=bool)[()]
+
+    def optional(self, x: Any, present: Any) -> Any:
+        value = np.where(present, x, 0.0)[()]
+        mask = np.broadcast_to(present, np.shape(value)).astype(bool)
+        self.presences[id(value)] = value, mask
+        self.any_absent |= not mask.all()
+        return value
+
+    def limit(self, x: Any, lo: Any, hi: Any, flag: int) -> Any:
+        held = np.minimum(np.maximum(x, lo), hi)
+        if (held != x).any():
+            self.flags |= flag
+        return held
+
+    def flag(self, condition: Any, flag: int) -> None:
+        if np.any(condition):
+            self.flags |= flag
+
+    def when(self, condition: Any, then: Callable[[], Any], otherwise: Callable[[], Any]) -> Any:
+        return map_leaves(self.array, then() if condition else otherwise())
+
+    def loop(
+        self,
+        count: int,
+        body: Callable[[Any, Any], Any],
+        carry: Any,
+        until: Callable[[Any], Any] | None,
+    ) -> Any:
+        carry = map_leaves(self.array, carry)
+        for index in range(count):
+            if until is not None and until(carry):
+                break
+            carry = map_leaves(self.array, body(index, carry))
+        return carry
+
+
+class ValueMode:
+    """Values, whose operations go to a backend."""
+
+    def __init__(self, flag_bits: Mapping[str, int], backend: Backend[Any]) -> None:
+        self.flag_bits = flag_bits
+        self.backend = backend
+
+    def array(self, thing: Any) -> Value:
+        return lift(self.backend, thing).copy()
+
+    def stored(self, thing: Any, as_bool: bool) -> Value:
+        value = self.array(thing)
+        if as_bool and not value.is_bool:
+            raise error_here(
+                "This state starts as True or False, so it can only hold a condition.",
+                "To hold a number, start it as one.",
+            )
+        return self._settled(value if as_bool else value.number())
+
+    def present(self, x: Any) -> Value:
+        return Value(self.backend, self.backend.presence(self.array(x).payload))
+
+    def optional(self, x: Any, present: Any) -> Value:
+        value = apply(Primitive.SELECT, self.array(present), x, 0.0)
+        mask = self.array(present).truth().broadcast(value.shape)
+        return value.derive(self.backend.with_presence(value.payload, mask.payload))
+
+    def limit(self, x: Any, lo: Any, hi: Any, flag: int) -> Value:
+        return limit(self.array(x), lo, hi, flag)
+
+    def flag(self, condition: Any, flag: int) -> None:
+        self.backend.flag(self.array(condition).any().payload, flag)
+
+    def when(self, condition: Any, then: Callable[[], Any], otherwise: Callable[[], Any]) -> Any:
+        return self.backend.when(
+            self._condition(condition), lambda: self._tree(then()), lambda: self._tree(otherwise())
+        )
+
+    def loop(
+        self,
+        count: int,
+        body: Callable[[Any, Any], Any],
+        carry: Any,
+        until: Callable[[Any], Any] | None,
+    ) -> Any:
+        return self.backend.loop(
+            count,
+            lambda index, carried: self._tree(body(index, carried)),
+            self._tree(carry),
+            None if until is None else lambda carried: self._condition(until(carried)),
+        )
+
+    def _settled(self, value: Value) -> Value:
+        """A copy that counts as present, as all that is stored or carried does."""
+        return value.derive(self.backend.with_presence(value.payload, None))
+
+    def _tree(self, tree: Any) -> Any:
+        return map_leaves(lambda leaf: self._settled(self.array(leaf)), tree)
+
+    def _condition(self, condition: Any) -> Value:
+        value = self.array(condition)
+        if value.size != 1:
+            raise error_here(
+                f"A branch needs one condition, not an array of shape {value.shape}.",
+                "Use np.any or np.all, or np.where to choose element by element.",
+            )
+        return value.truth().item()
+
+
+Mode = PlainMode | ValueMode
+_ACTIVE: contextvars.ContextVar[Mode] = contextvars.ContextVar("mode")
+
+
+def active() -> Mode:
+    """Outside an estimator the language is plain NumPy, so helpers can be tried alone."""
+    return _ACTIVE.get(None) or PlainMode({})
+
+
+@contextlib.contextmanager
+def running(mode: Mode) -> Iterator[None]:
+    token = _ACTIVE.set(mode)
+    try:
+        with _arrays_of_values() if isinstance(mode, ValueMode) else contextlib.nullcontext():
+            yield
+    finally:
+        _ACTIVE.reset(token)
+
+
+@contextlib.contextmanager
+def _arrays_of_values() -> Iterator[None]:
+    """Make np.array([a, b]) of Values a Value.
+
+    NumPy has no hook for it, and would give an array of objects, which cannot be compared or
+    clipped. Calls that hold no Value are passed on untouched.
+    """
+    originals = {"array": np.array, "asarray": np.asarray}
+
+    def wrap(name: str) -> Callable[..., Any]:
+        def construct(*args: Any, **options: Any) -> Any:
+            value = find_value(args[:1])
+            if value is None:
+                return originals[name](*args, **options)  # type: ignore[operator]
+            made = value.lift(args[0]).copy() if name == "array" else value.lift(args[0])
+            dtype = args[1] if len(args) > 1 else options.get("dtype")
+            made = made if dtype in (None, object, made.dtype) else made.astype(dtype)
+            return made.reshape((1,) * (options.get("ndmin", 0) - made.ndim) + made.shape)
+
+        return construct
+
+    vars(np).update({name: wrap(name) for name in originals})
+    try:
+        yield
+    finally:
+        vars(np).update(originals)

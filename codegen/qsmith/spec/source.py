@@ -1,0 +1,103 @@
+"""Where in the user's code something happened."""
+
+from __future__ import annotations
+
+import ast
+import functools
+import linecache
+import os
+import sys
+import traceback
+from dataclasses import dataclass
+from pathlib import Path
+from types import FrameType
+
+import numpy as np
+
+from qsmith.errors import SpecError
+
+_PACKAGE = Path(__file__).parents[1]
+_INTERNAL = (f"{_PACKAGE}{os.sep}", f"{Path(np.__file__).parent}{os.sep}")
+_LIBRARY = f"{_PACKAGE / 'estimators'}{os.sep}"
+
+
+@dataclass(frozen=True)
+class Source:
+    file: str  # without its folder, so that generated code holds no path
+    line: int
+    text: str  # the statement, on one line
+    target: str  # the name that the statement assigns, if any
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}"
+
+    def error(self, cause: str, advice: str = "") -> SpecError:
+        lines = [f"{self}: {cause}", self.text and f"    {self.text}", advice]
+        return SpecError("\n".join(filter(None, lines)))
+
+
+def _is_spec_code(path: str) -> bool:
+    return path.startswith(_LIBRARY) or not path.startswith(_INTERNAL)
+
+
+def caller() -> Source:
+    """The innermost line of spec code that is running."""
+    frame: FrameType = sys._getframe(1)
+    while frame.f_back and not _is_spec_code(frame.f_code.co_filename):
+        frame = frame.f_back
+    return source_at(frame.f_code.co_filename, frame.f_lineno)
+
+
+def user_line() -> Source:
+    """The innermost running line that is not qsmith's, not even its library's."""
+    frame: FrameType = sys._getframe(1)
+    while frame.f_back and frame.f_code.co_filename.startswith(_INTERNAL):
+        frame = frame.f_back
+    return source_at(frame.f_code.co_filename, frame.f_lineno)
+
+
+def error_here(cause: str, advice: str = "") -> SpecError:
+    return caller().error(cause, advice)
+
+
+def blame(error: BaseException, files: tuple[str, ...], fallback: Source) -> Source:
+    """The innermost line of `files`, or else of any spec code, that `error` passed through."""
+    places = [(f.f_code.co_filename, line) for f, line in traceback.walk_tb(error.__traceback__)]
+    own = [place for place in places if place[0] in files]
+    found = own or [place for place in places if _is_spec_code(place[0])]
+    return source_at(*found[-1]) if found else fallback
+
+
+def source_at(path: str, line: int) -> Source:
+    statement = _statements("".join(linecache.getlines(path))).get(line)
+    if statement is None:
+        return Source(Path(path).name, line, linecache.getline(path, line).strip(), "")
+    return Source(Path(path).name, *statement)
+
+
+@functools.lru_cache(maxsize=64)
+def _statements(code: str) -> dict[int, tuple[int, str, str]]:
+    """For each line of a simple statement: its first line, its text and its target."""
+    try:
+        tree = ast.parse(code)
+    except SyntaxError:  # a notebook cell with magics
+        return {}
+    lines = code.encode().splitlines()
+    found = {}
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Assign | ast.AugAssign | ast.AnnAssign | ast.Return | ast.Expr):
+            last = node.end_lineno or node.lineno
+            if last == node.lineno:
+                text = lines[last - 1][node.col_offset : node.end_col_offset].decode()
+            else:
+                text = " ".join(ast.unparse(node).split())
+            entry = (node.lineno, text, _target(node))
+            found.update(dict.fromkeys(range(node.lineno, last + 1), entry))
+    return found
+
+
+def _target(statement: ast.stmt) -> str:
+    target = getattr(statement, "target", None) or getattr(statement, "targets", [None])[0]
+    while isinstance(target, ast.Subscript):
+        target = target.value
+    return str(getattr(target, "id", None) or getattr(target, "attr", ""))

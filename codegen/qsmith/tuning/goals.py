@@ -1,0 +1,100 @@
+"""What the search has to reach: each output's tolerance, and each decision's precision."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from qsmith.analysis.criteria import Criterion, declared_criteria
+from qsmith.analysis.error_bounds import output_cells
+from qsmith.analysis.guide import coarse
+from qsmith.analysis.ranges import Ranges
+from qsmith.graph import intervals
+from qsmith.graph.program import Kind, Node, Op, Program
+from qsmith.lowering.lower import pinned_format
+from qsmith.lowering.scales import Scales
+from qsmith.spec.declarations import Spec
+from qsmith.spec.signal import Floats, element_name
+
+NOISE_SHARE = 1 / 4
+FINEST_SHARE = 2.0**-22  # of an output's range
+NOISELESS_SHARE = 2.0**-16  # for an output that the inputs do not move
+_TIE_WIDTH = 4  # in multiples of the precision that is aimed at
+
+
+@dataclass(frozen=True)
+class Goals:
+    """Arrays have one entry for each element of each output, in order."""
+
+    criteria: Mapping[str, Criterion]
+    labels: list[str]
+    unavoidable: Floats  # the share of the tolerance that rounding to a pinned scale takes
+
+    def flat(self, part: str) -> Floats:
+        found = [np.broadcast_to(getattr(c, part), c.max.shape) for c in self.criteria.values()]
+        return np.concatenate(found)
+
+    def by_output(self, flat: Floats) -> dict[str, Floats]:
+        ends = np.cumsum([len(criterion.max) for criterion in self.criteria.values()])
+        return dict(zip(self.criteria, np.split(flat, ends[:-1]), strict=True))
+
+    @property
+    def slack(self) -> Floats:
+        """The error that is left for the arithmetic."""
+        return self.flat("tightest") * (1 - self.unavoidable)
+
+
+def set_goals(spec: Spec, program: Program, noise: Floats, ranges: Ranges) -> Goals:
+    """A tolerance that is left out lies well under the noise of the inputs' quantisation."""
+    cells = output_cells(program)
+    shapes = {variable.name: variable.shape for variable, _ in cells}
+    sizes = np.array([intervals.magnitude(ranges.get(variable, (0, 0))) for variable, _ in cells])
+    sizes = np.where((sizes > 0) & np.isfinite(sizes), sizes, 1.0)
+    steps = np.array([(pinned_format(spec, variable) or (0.0,))[0] for variable, _ in cells])
+    usual = np.where(
+        noise > 0, np.maximum(NOISE_SHARE * noise, FINEST_SHARE * sizes), NOISELESS_SHARE * sizes
+    )
+    usual = np.maximum(usual, steps / 4) + steps / 2
+    usual[[variable.kind is Kind.BOOL for variable, _ in cells]] = 0.49
+    criteria, declared = {}, declared_criteria(spec, shapes)
+    for name in shapes:
+        limits = np.array(
+            [coarse(x, 2) for x, (v, _) in zip(usual, cells, strict=True) if v.name == name]
+        )
+        criteria[name] = declared.get(name, Criterion(limits, limits * np.inf, is_default=True))
+    labels = [element_name(v.name, v.shape, v.element + i) for v, i in cells]
+    goals = Goals(criteria, labels, steps)
+    taken = np.maximum(steps / 2 / goals.flat("max"), steps / math.sqrt(12) / goals.flat("rms"))
+    return Goals(criteria, labels, np.minimum(taken, 15 / 16))
+
+
+def decision_aims(
+    program: Program, scales: Scales, noise: Mapping[int, float], seen: Ranges
+) -> tuple[dict[int, float], dict[int, float]]:
+    """For each decision, the precision to compute it with, and the margin that counts as a tie."""
+    aims, margins = {}, {}
+    for node in program.nodes():
+        if node.site is None:
+            continue
+        signals = [arg for arg in node.args if arg.op is not Op.CONST]
+        size = max(intervals.magnitude(seen.get(arg, (0, 0))) for arg in signals) or 1.0
+        if node.free:
+            aims[node.site] = margins[node.site] = math.inf
+        elif all(arg in scales.steps and size < 2**30 * scales.steps[arg] for arg in signals):
+            aims[node.site] = math.inf  # exact in the C; only the reference's floats can stray
+            margins[node.site] = 1e-4 * min(scales.steps[arg] for arg in signals)
+        else:
+            aims[node.site] = coarse(_aim(node, noise[node.site], size), 2)
+            margins[node.site] = _TIE_WIDTH * aims[node.site]
+    return aims, margins
+
+
+def _aim(node: Node, noise: float, size: float) -> float:
+    aim = max(NOISE_SHARE * noise, FINEST_SHARE * size) if noise else FINEST_SHARE * size
+    thresholds = [abs(arg.number) for arg in node.args if arg.op is Op.CONST and arg.value]
+    return min(
+        aim, *(threshold / 256 for threshold in thresholds), 1 / 64 if node.op is Op.FLOOR else aim
+    )

@@ -1,0 +1,151 @@
+"""Seeded inputs for when there is no log: the spec's own scenarios, or ones made from its Signals."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from qsmith.dataset import Dataset
+from qsmith.errors import QsmithError
+from qsmith.logs import load_dataset
+from qsmith.spec.declarations import Spec
+from qsmith.spec.signal import Floats, Signal
+from qsmith.spec.step import spec_errors
+
+STEPS = 2000
+LONGEST_GAP = 50
+_GRID = 1 << 30
+
+Random = np.random.Generator
+# From a generator, a number of steps and each element's resting level, to levels in [0, 1].
+Pattern = Callable[[Random, int, Floats], Floats]
+
+
+def _uniform(random: Random, *shape: int) -> Floats:
+    """From integers, whose stream is the same on every machine."""
+    return np.asarray(random.integers(0, _GRID, shape, endpoint=True) / _GRID)
+
+
+def _held(random: Random, steps: int, levels: Floats) -> Floats:
+    """Each column keeps a level for 1 to 512 steps, as often briefly as long."""
+    columns = []
+    for column in levels.T:
+        lengths = random.integers(1, (1 << random.integers(0, 10, steps)) + 1)
+        columns.append(column[np.searchsorted(np.cumsum(lengths), np.arange(steps), "right")])
+    return np.column_stack(columns)
+
+
+def _noise(random: Random, steps: int, rest: Floats) -> Floats:
+    return _uniform(random, steps, len(rest))
+
+
+def _quiet(random: Random, steps: int, rest: Floats) -> Floats:
+    size = np.where(np.arange(steps) < steps // 2, 1 / 512, 1 / 32)[:, None]
+    return rest + size * (_noise(random, steps, rest) - 0.5)
+
+
+def _steps(random: Random, steps: int, rest: Floats) -> Floats:
+    return _held(random, steps, _noise(random, steps, rest))
+
+
+def _rails(random: Random, steps: int, rest: Floats) -> Floats:
+    levels = _held(random, steps, np.round(_noise(random, steps, rest)))
+    levels[: steps // 8], levels[steps // 8 : steps // 4] = 0, 1
+    return levels
+
+
+def _sines(random: Random, steps: int, rest: Floats) -> Floats:
+    """A sweep from one cycle a recording up to nearly half the rate."""
+    turns = np.cumsum(np.geomspace(1 / steps, 0.45, steps))[:, None]
+    speed, phase = _uniform(random, 2, len(rest))
+    return np.asarray(0.5 + 0.5 * np.sin(2 * np.pi * (turns * (1 - speed / 4) + phase)))
+
+
+def _silence(random: Random, steps: int, rest: Floats) -> Floats:
+    burst = (np.arange(steps) * 8 // steps == 1)[:, None]
+    return np.where(burst, _noise(random, steps, rest), rest)
+
+
+def _gaps(random: Random, steps: int, rest: Floats) -> Floats:
+    """A slow, noisy wave, with single samples and then whole stretches missing."""
+    time = np.arange(steps)[:, None] / steps
+    wave = 0.5 + 0.25 * np.sin(2 * np.pi * (time + _uniform(random, len(rest))))
+    levels = wave + (_noise(random, steps, rest) - 0.5) / 256
+    levels[(random.integers(0, 10, levels.shape) == 0) & (time < 0.5)] = np.nan
+    levels[0] = np.nan
+    for start in range(steps // 2, steps, 5 * LONGEST_GAP):
+        columns = random.integers(0, 4, len(rest)) > 0
+        levels[start : start + random.integers(LONGEST_GAP // 2, LONGEST_GAP + 1), columns] = np.nan
+    return np.where(np.isnan(levels), -wave, levels)  # negative where absent, if that is allowed
+
+
+PATTERNS: dict[str, Pattern] = {
+    "noise": _noise,
+    "quiet noise": _quiet,
+    "steps": _steps,
+    "rails": _rails,
+    "sines": _sines,
+    "silence": _silence,
+    "gaps": _gaps,
+}
+
+
+def _signal_values(signal: Signal, name: str, random: Random, steps: int) -> Floats:
+    lo, hi = signal.count_lo.ravel(), signal.count_hi.ravel()
+    rest = np.clip((signal.counts(0.0).ravel() - lo) / np.maximum(hi - lo, 1), 0, 1)
+    levels = PATTERNS[name](random, steps, rest)
+    absent = (levels < 0) & signal.may_be_absent.ravel() & (name == "gaps")
+    # A rail that means "absent" would make most patterns into long gaps.
+    inset = (hi - lo > 1) * (signal.rails == "missing")
+    counts = np.clip(np.rint(lo + abs(levels) * (hi - lo)), lo + inset, hi - inset)
+    values = signal.values(counts.reshape(steps, *signal.shape))
+    return np.where(absent.reshape(values.shape), np.nan, values)
+
+
+def generic_scenarios(spec: Spec, seed: int) -> Iterator[Dataset]:
+    steps = STEPS + max((tolerance.after for tolerance in spec.tolerance.values()), default=0)
+    has_gaps = any(signal.may_be_absent.any() for signal in spec.inputs.values())
+    for i, name in enumerate(PATTERNS):
+        if has_gaps or name != "gaps":
+            random = np.random.default_rng([seed, i])
+            values = {n: _signal_values(s, name, random, steps) for n, s in spec.inputs.items()}
+            yield Dataset(name, values)
+
+
+def scenarios(spec: Spec, seed: int) -> list[Dataset]:
+    """The spec's own, if it has any. A function among them is called with a seeded generator."""
+    if not spec.scenarios:
+        return list(generic_scenarios(spec, seed))
+    found = []
+    for i, scenario in enumerate(spec.scenarios):
+        name = getattr(scenario, "__name__", f"scenario {i + 1}").strip("_").replace("_", " ")
+        with spec_errors(spec):
+            source = scenario(np.random.default_rng([seed, i])) if callable(scenario) else scenario
+        try:
+            dataset = load_dataset(source, spec.inputs)
+        except QsmithError as error:
+            raise spec.source.error(f"In {name} of `{spec.name}`: {error}") from None
+        found.append(
+            dataset if dataset.lines is not None else dataclasses.replace(dataset, name=name)
+        )
+    return found
+
+
+def extremes_held(spec: Spec, steps: int) -> list[Dataset]:
+    """Every input at one end of its range, for as long as it takes a slow state to arrive."""
+    found = []
+    for name, end, inward in (("low", "count_lo", 1), ("high", "count_hi", -1)):
+        values = {}
+        for input_name, signal in spec.inputs.items():
+            level = signal.values(getattr(signal, end) + inward * (signal.rails == "missing"))
+            values[input_name] = np.broadcast_to(level, (steps, *signal.shape))
+        found.append(Dataset(f"held {name}", values))
+    return found
+
+
+def repeated(dataset: Dataset, steps: int) -> Dataset:
+    """One long recording, made by playing a dataset over and over."""
+    order = np.arange(steps) % dataset.steps
+    return Dataset(f"{dataset.name}, repeated", {n: v[order] for n, v in dataset.values.items()})
