@@ -130,7 +130,7 @@ def check(
         )
     if not isinstance(estimator, Estimator):
         raise QsmithError(f"qs.check takes an estimator, not {estimator!r}.")
-    sources = [] if data is None else data if isinstance(data, list | tuple) else [data]
+    sources: Any = [] if data is None else data if isinstance(data, list | tuple) else [data]
     if data is not None and not sources:
         raise QsmithError("The list of data to check is empty. Leave it out to use scenarios.")
     datasets = [load_dataset(source, estimator.inputs, map) for source in sources]
@@ -149,7 +149,7 @@ def estimator(
     rate: float | None = None,
     name: str | None = None,
 ) -> Callable[[Callable[..., Any]], Estimator]:
-    """Make an Estimator of a step function, `step(s, **inputs)`, that returns its outputs by name."""
+    """Make an Estimator of `step(s, **inputs)`, a function that returns its outputs by name."""
     source = user_line()
 
     def decorate(step: Callable[..., Any]) -> Estimator:

@@ -7,9 +7,9 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from qsmith.analysis.guide import Weight, coarse
+from qsmith.analysis.guide import Ranges, Weight, coarse
 from qsmith.analysis.linear import Model, Row, System, matrix, model
-from qsmith.analysis.ranges import Ranges, derive_ranges, is_finite, limits
+from qsmith.analysis.ranges import derive_ranges, is_finite, limits
 from qsmith.analysis.response import Response, dense
 from qsmith.analysis.sweep import ONE, Assumptions, Cell, Origin, combine
 from qsmith.graph import intervals
@@ -72,35 +72,36 @@ class LinearView:
         return found
 
     def weights(self, tolerances: Mapping[Cell, float]) -> dict[Node | Variable, Weight]:
+        if not self.linear:
+            return {}
         scaled = [
             (self.linear[c], 1 / limit) for c, limit in tolerances.items() if c in self.linear
         ]
         # A state's error must also stay within the margin that its format leaves.
         for cell in self.model.cells:
             span = self.ranges[cell[0]]
-            if not cell[0].length and intervals.magnitude(span) and is_finite(span):
-                if self.model.is_linear(self.model.row(cell)):
-                    slack = _STATE_SLACK * intervals.magnitude(span)
-                    scaled.append((self.model.row(cell), 1 / slack))
+            slack = _STATE_SLACK * intervals.magnitude(span)
+            is_simple = not cell[0].length and 0 < slack < np.inf
+            if is_simple and self.model.is_linear(self.model.row(cell)):
+                scaled.append((self.model.row(cell), 1 / slack))
         shares = np.array([share for _, share in scaled])
         totals: dict[Node | Variable, float] = {
             node: float(shares @ gains)
             for node, gains in self._node_gains([row for row, _ in scaled]).items()
         }
+        noisy = set(totals)
         operands: dict[Node | Variable, tuple[float, float]] = {}
         for node in reversed(list(self.program.nodes())):
             total = totals.get(node, 0.0)
             if node.op is Op.STORE or (node.op is Op.LOAD and node.target.role is Role.TABLE):
                 totals[node.target] = totals.get(node.target, 0.0) + total
-            passed = [total] * len(node.args) if node.op is not Op.SUM else []
+            passed = [total * abs(weight) for weight in node.weights] or [total] * len(node.args)
             if node.op is Op.MUL:
                 passed = [coarse(total * self._size(other)) for other in node.args[::-1]]
                 operands[node] = (passed[0], passed[1])
             # What only passes a value on, such as a select, has no noise symbol of its own.
-            for arg, weight in zip(
-                node.args, passed or [total * abs(w) for w in node.weights], strict=False
-            ):
-                if arg.op not in (Op.SUM, Op.MUL) or arg not in totals:
+            for arg, weight in zip(node.args, passed, strict=True):
+                if arg not in noisy:
                     totals[arg] = totals.get(arg, 0.0) + weight
         return {
             key: Weight(coarse(total), coarse(total), 0.0, operands.get(key, (0.0, 0.0)))

@@ -21,6 +21,13 @@ class Weight(NamedTuple):
     relative: float = 0.0  # for an error that is a share of the value
     operands: tuple[float, float] = (0.0, 0.0)  # for an error in one factor of a product
 
+    def or_heavier(self, other: Weight | None) -> Weight:
+        if other is None:
+            return self
+        absolute, coherent, relative = map(max, self[:3], other[:3])
+        left, right = map(max, self.operands, other.operands)
+        return Weight(absolute, coherent, relative, (left, right))
+
 
 @dataclass(frozen=True)
 class Guide:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -75,6 +76,7 @@ class System:
     def transition(self, states: Sequence[Symbol]) -> Matrix:
         return matrix([self.updates[state][1] for state in states], states)
 
+    @functools.cached_property
     def unstable_loops(self) -> list[tuple[list[Symbol], float]]:
         """Groups of states whose response does not die away, each with its largest pole."""
         states = list(self.updates)
@@ -84,7 +86,7 @@ class System:
 
     def unbounded(self) -> set[Symbol]:
         """The symbols that no ℓ1 norm bounds."""
-        start = [state for loop, _ in self.unstable_loops() for state in loop]
+        start = [state for loop, _ in self.unstable_loops for state in loop]
         for spans in (self.first_spans, self.spans):
             loose = (s for s, span in spans.items() if not np.isfinite(span).all())
             start += [symbol for symbol in loose if symbol not in self.updates]
@@ -180,7 +182,7 @@ class Model:
         """Whether the row depends, stably, on nothing but inputs and rounding."""
         states, first, later = self.system.behind([row])
         allowed = (Origin.ONE, Origin.INPUT, Origin.NOISE)
-        loose = {state for loop, _ in self.system.unstable_loops() for state in loop}
+        loose = {state for loop, _ in self.system.unstable_loops for state in loop}
         return all(s.origin in allowed for s in (*first, *later)) and loose.isdisjoint(states)
 
 

@@ -3,24 +3,25 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 
 from qsmith.analysis.guide import Ranges, coarse
 from qsmith.analysis.linear import Model, Row, model, state_symbol
-from qsmith.analysis.sweep import Assumptions, Cell, Symbol, ancestors, variable_span
+from qsmith.analysis.sweep import ONE, Assumptions, Cell, Symbol, ancestors, variable_span
 from qsmith.graph import intervals
-from qsmith.graph.intervals import Interval
+from qsmith.graph.intervals import EVERYTHING, Interval
 from qsmith.graph.program import Node, Op, Program, Variable, repeats
 from qsmith.graph.rewrite import Rewriter
 from qsmith.spec.flags import Flag
 
+_NOTHING = Assumptions()
 _MAX_REFINEMENTS = 12
 _MAX_GUESSED = 32
 _PROBE = 2.0**24
 _CLEARANCE = 0.1  # of a value's magnitude, left between it and a bound that is dropped
 
 
-def derive_ranges(program: Program, assumptions: Assumptions = Assumptions()) -> Ranges:
+def derive_ranges(program: Program, assumptions: Assumptions = _NOTHING) -> Ranges:
     """Each range holds for every input. It is infinite where none can be derived.
 
     States start out unbounded, and each pass narrows them soundly.
@@ -37,11 +38,8 @@ def derive_ranges(program: Program, assumptions: Assumptions = Assumptions()) ->
         current, before = model(program, assumptions, spans), spans
         if not current.later.parents:  # wholly linear, so another pass would find the same
             break
-    sums = [node for node in program.nodes() if node.op in (Op.SUM, Op.STORE)]
-    ranges: dict[Node | Variable, Interval] = {**node_spans(program, current, sums)}
-    stored = [
-        (node.target, ranges[node]) for node in sums if node.op is Op.STORE and node in ranges
-    ]
+    ranges = _node_spans(program, current)
+    stored = [(n.target, ranges[n]) for n in program.nodes() if n.op is Op.STORE and n in ranges]
     for variable, span in (*((cell[0], s) for cell, s in spans.items()), *stored):
         ranges[variable] = intervals.hull(span, ranges.get(variable, span))
     return ranges
@@ -113,32 +111,40 @@ def state_spans(current: Model) -> dict[Cell, Interval]:
     return {c: intervals.hull(s, current.cells[c].span) for c, s in zip(cells, spans, strict=True)}
 
 
-def node_spans(program: Program, current: Model, tighten: Iterable[Node]) -> dict[Node, Interval]:
+def _node_spans(program: Program, current: Model) -> dict[Node | Variable, Interval]:
     """The span of every node that can run."""
     first, later = current.first, current.later
-    spans = first.hulls | {
-        n: intervals.hull(s, first.hulls.get(n, s)) for n, s in later.hulls.items()
+    spans: dict[Node | Variable, Interval] = {
+        node: intervals.hull(span, first.hulls.get(node, span))
+        for node, span in (first.hulls | later.hulls).items()
     }
-    once = {node for node, times in repeats(program.body) if times == 1}
-    nodes = [node for node in tighten if node in once and node in later.values]
+    once = [node for node, times in repeats(program.body) if times == 1 and node in later.values]
+    nodes = [node for node in once if node.op in (Op.SUM, Op.STORE)]
     rows = [
-        (first.values[node].form if node in first.values else {}, later.values[node].form)
-        for node in nodes
+        (first.values[n].form if n in first.values else {}, later.values[n].form) for n in nodes
     ]
     spans.update(zip(nodes, _tightened(current, rows, [spans[n] for n in nodes]), strict=True))
     return spans
 
 
-def failed_claims(program: Program, claims: Collection[Node]) -> list[Node]:
-    """Check bounds that lowering took on trust, on the integer program, rounding included."""
-    failed, states = list(claims), None
-    for _ in range(3):
-        if failed:
-            current = model(program, Assumptions(), states)
-            spans = node_spans(program, current, failed)
-            failed = [
-                n for n in failed if not intervals.within(spans.get(n, (n.lo, n.hi)), (n.lo, n.hi))
-            ]
+def failed_claims(program: Program) -> list[Node]:
+    """Check bounds that lowering took on trust, on the integer program, rounding included.
+
+    This is an induction: the states are within their bounds now, if every claim held so far.
+    """
+    failed, states = [node for node in program.nodes() if node.claimed], None
+    for _ in range(3 if failed else 0):
+        current = model(program, _NOTHING, states)
+        doubts = [(node, form) for node in failed for form in current.later.doubts.get(node, ())]
+        # On the first step a value has no state behind it, so its span is as tight as can be.
+        rows = [({ONE: (node.lo + node.hi) / 2}, form) for node, form in doubts]
+        spans = _tightened(current, rows, [EVERYTHING] * len(rows))
+        beyond = {
+            n
+            for (n, _), s in zip(doubts, spans, strict=True)
+            if not intervals.within(s, (n.lo, n.hi))
+        }
+        failed = [node for node in failed if node in beyond or node in current.first.doubts]
         if not failed or not current.later.parents:
             break
         states = {
@@ -188,7 +194,7 @@ def require_stable(program: Program) -> None:
     def causes(symbol: Symbol) -> Iterable[Symbol]:
         return later.get(symbol) or current.later.parents.get(symbol, ())
 
-    for loop, radius in current.system.unstable_loops():
+    for loop, radius in current.system.unstable_loops:
         outside = (symbol for state in loop for symbol in later[state] if symbol not in loop)
         if set(loop).isdisjoint(ancestors(outside, causes)):
             assert isinstance(loop[0].owner, Variable)

@@ -205,7 +205,9 @@ class _Realiser(Rewriter):
             change, push = (inverse @ A @ basis.T - identity) * basis.A_pattern, inverse @ B
             push[:, 0] *= basis.b_pattern
             updates = [
-                self._sum(states, [*unit, *map(_rounded, row)], zip(drives, gains, strict=True))
+                self._sum(
+                    states, np.add(unit, list(map(_rounded, row))), zip(drives, gains, strict=True)
+                )
                 for row, unit, gains in zip(change, identity, push, strict=True)
             ]
             for state, update in zip(states, updates, strict=True):

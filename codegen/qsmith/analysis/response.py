@@ -38,7 +38,7 @@ def pole_radius(A: Matrix, group: list[int]) -> float:
 
 
 def dense(matrix: Matrix) -> Floats:
-    array: Floats = matrix.toarray() if scipy.sparse.issparse(matrix) else matrix
+    array: Floats = matrix if isinstance(matrix, np.ndarray) else matrix.toarray()
     return array
 
 
@@ -49,10 +49,11 @@ def _squares(A: Matrix, B: Matrix) -> tuple[list[Matrix], Floats]:
     twenty decades apart would make every norm useless.
     """
     power = A.astype(np.longdouble)  # squaring a direct form loses digits fast
-    squares, energy = [], B @ B.T
+    squares, energy, sizes = [], B @ B.T, np.zeros(A.shape[0])
     for _ in range(_MAX_SQUARINGS):
         squares.append(power.astype(float))
-        sizes = np.sqrt(abs(energy.diagonal()))
+        sizes = np.maximum(sizes, np.sqrt(abs(energy.diagonal())))
+        sizes = np.maximum(sizes, 1e-4 * (abs(A) @ sizes))  # for one whose drives cancel
         all_reached = not (abs(A) @ sizes)[sizes == 0].any()
         if all_reached and _squared_norms(_scaled(squares[-1], sizes), None) <= 0.25:
             return squares, sizes
@@ -66,7 +67,7 @@ def _inverse(sizes: Floats) -> Floats:
 
 def _scaled(square: Matrix, sizes: Floats) -> Matrix:
     scaled = square * sizes * _inverse(sizes)[:, None]
-    return scaled.tocsr() if scipy.sparse.issparse(scaled) else scaled
+    return scaled if isinstance(scaled, np.ndarray) else scaled.tocsr()
 
 
 def _squared_norms(matrix: Matrix, axis: int | None) -> Any:
@@ -75,7 +76,7 @@ def _squared_norms(matrix: Matrix, axis: int | None) -> Any:
 
 def _norm_sum(squares: list[Matrix], sizes: Floats) -> float:
     """A bound on the sum of the norms of all powers: Cauchy-Schwarz, over periods that halve."""
-    gram = scipy.sparse.eye_array(len(sizes), format="csr")
+    gram: Matrix = scipy.sparse.eye_array(len(sizes), format="csr")
     gram = gram if scipy.sparse.issparse(squares[0]) else dense(gram)
     for square in squares[:-1]:
         scaled = _scaled(square, sizes)
@@ -100,7 +101,8 @@ class Response:
             return
         squares, sizes = _squares(self.A, self.B)
         norm_sum, scales = _norm_sum(squares, sizes), [_inverse(sizes), sizes]
-        states, watch = self.B, self.C
+        states: Matrix = self.B
+        watch: Matrix = self.C
         flipped = watch.shape[0] < states.shape[1]  # iterate on whichever side is thinner
         if flipped:
             states, watch, scales, squares = watch.T, states.T, scales[::-1], [s.T for s in squares]

@@ -6,6 +6,7 @@ Whatever is linear stays exact. Whatever is not becomes a new symbol with an int
 from __future__ import annotations
 
 import enum
+import math
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -15,6 +16,7 @@ from qsmith.graph.intervals import EVERYTHING, Interval
 from qsmith.graph.program import Block, Kind, Node, Op, Program, Role, Variable
 from qsmith.spec.flags import Flag
 
+_DECISION_BLUR = 2.0**-8
 _MAX_EVALUATED = 200  # a longer form is bounded by plain intervals, to keep sweeps linear in time
 
 
@@ -29,7 +31,7 @@ class Origin(enum.IntEnum):
 class Symbol(NamedTuple):
     origin: Origin
     owner: Hashable  # a state's Variable, an input's name, or the Node that made the symbol
-    index: int
+    element: int
 
 
 ONE = Symbol(Origin.ONE, None, 0)
@@ -85,6 +87,7 @@ class Sweep:
         self.parents: dict[Symbol, set[Symbol]] = {}  # what each opaque symbol depends on
         self.values: dict[Node, Abstract] = {}  # from each node's last run
         self.hulls: dict[Node, Interval] = {}  # over all its runs
+        self.doubts: dict[Node, list[Form]] = {}  # the runs whose span exceeds what is claimed
         self._sign = -1 if first else 1  # keeps the first step's symbols apart
         self._exits: list[list[tuple[Abstract, dict[Cell, Abstract]]]] = []
         self._block(program.body)
@@ -108,6 +111,8 @@ class Sweep:
 
     def _note(self, node: Node, value: Abstract) -> None:
         self.values[node] = value
+        if node.claimed and not intervals.within(value.span, (node.lo, node.hi)):
+            self.doubts.setdefault(node, []).append(value.form)
         self.hulls[node] = intervals.hull(value.span, self.hulls.get(node, value.span))
 
     def _value(self, node: Node) -> Abstract:
@@ -169,6 +174,8 @@ class Sweep:
         if node.kind is Kind.SCALED or any(arg.kind is Kind.SCALED for arg in node.args):
             return self._opaque(node, _own_span(node.kind, node.lo, node.hi), args)
         spans = [arg.span for arg in args]
+        if node.site is not None:  # rounding may tip a decision that is on the edge of its range
+            spans = [arg.span if arg.known else _blurred(arg.span) for arg in args]
         through = intervals.passes_through(op, spans)
         if through is not None:
             return args[through]
@@ -267,6 +274,11 @@ class Sweep:
         exits = self._exits.pop()
         if exits:
             self._join(node, [cause for cause, _ in exits], [self.memory, *(m for _, m in exits)])
+
+
+def _blurred(span: Interval) -> Interval:
+    blur = _DECISION_BLUR * intervals.magnitude(span)
+    return (span[0] - blur, span[1] + blur) if math.isfinite(blur) else EVERYTHING
 
 
 def _own_span(kind: Kind, lo: float, hi: float) -> Interval:

@@ -28,12 +28,19 @@ class Binding(enum.IntEnum):
 class Expression(NamedTuple):
     text: str
     binding: Binding = Binding.ATOM
+    stored: tuple[str, str] | None = None  # of a widened load: its text and type before the cast
 
     def within(self, binding: Binding) -> str:
         return self.text if self.binding >= binding else f"({self.text})"
 
     def cast(self, ctype: str) -> Expression:
-        return Expression(f"({ctype}){self.within(Binding.UNARY)}", Binding.UNARY)
+        operand = self.stored[0] if self.stored else self.within(Binding.UNARY)
+        return Expression(f"({ctype}){operand}", Binding.UNARY)
+
+    @property
+    def argument(self) -> str:
+        """As a function's argument or an initial value, which C widens by itself."""
+        return self.stored[0] if self.stored else self.text
 
 
 _INFIX = {
@@ -58,6 +65,8 @@ def integer_type(lo: float, hi: float) -> str:
 
 def weighted_sum(terms: Sequence[tuple[bool, str, Expression | None]]) -> Expression:
     """Each term is whether to subtract it, a factor or "", and what the factor multiplies."""
+    if terms[0][0] and not terms[-1][0]:  # 39 - i, not -i + 39
+        terms = [terms[-1], *terms[:-1]]
     text = ""
     for negative, factor, value in terms:
         parts = (
@@ -98,11 +107,13 @@ class Dialect:
         if node.op is Op.CONST and node.kind is not Kind.SCALED:
             text = self.literal(node.value, ctype)
             return Expression(text, Binding.UNARY if text.startswith("-") else Binding.ATOM)
+        if value.stored and value.stored[1] == ctype:
+            return Expression(value.stored[0])
         return value if self.value_type(node) == ctype else value.cast(ctype)
 
     def call(self, kernel: str, *args: Expression | str) -> Expression:
         self.kernels.add(kernel)
-        listed = ", ".join(arg if isinstance(arg, str) else arg.text for arg in args)
+        listed = ", ".join(arg if isinstance(arg, str) else arg.argument for arg in args)
         return Expression(f"{self.prefix}_{kernel}({listed})")
 
     def operation(self, node: Node, args: list[Expression], flag: Sequence[str]) -> Expression:

@@ -183,15 +183,15 @@ class _Writer:
         for table in self.program.variables(Role.TABLE):
             places[table] = self._table(table, f"{table.name}_table")
         macros = {bit: f"{spec.name}_flag_{name}".upper() for name, bit in spec.flag_bits.items()}
-        meanings = {
-            **MEANINGS,
-            **{spec.flag_bits[name]: text for name, text in spec.user_flags.items()},
-        }
+        raised = {node.flag for node in self.program.nodes()}
+        meanings = {int(flag): text for flag, text in MEANINGS.items()}
+        meanings |= {spec.flag_bits[name]: text for name, text in spec.user_flags.items()}
+        meanings |= {bit: "never raised by this code" for bit in meanings if bit not in raised}
         printer = Printer(
             self.program, self.dialect, places, macros, self.names, self.describe, self.decided
         )
         used = {node.target.role for node in self.program.nodes() if node.variable}
-        kinds = {thing.kind for thing in (*self.program.nodes(), *self.program.variables())}
+        kinds = {n.kind for n in self.program.nodes()} | {v.kind for v in self.program.variables()}
         values = {
             "name": spec.name,
             "NAME": spec.name.upper(),

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import PurePath
 
 import numpy as np
 
@@ -94,6 +95,25 @@ def accuracy_text(accuracy: Accuracy, i: int) -> str:
     return "; ".join(parts)
 
 
+def remarks(
+    accuracy: Mapping[str, Accuracy],
+    conditions: Sequence[str],
+    scenarios: Sequence[str],
+    realisation: str,
+) -> list[str]:
+    """What the figures in a header mean, and what they rest on."""
+    found = ["An error is the difference from the NumPy reference, given the same counts."]
+    if any(np.isfinite(output.proved).any() for output in accuracy.values()):
+        assumed = f", as long as {' and '.join(conditions)}" * bool(conditions)
+        found.append(f"Proved bounds hold for every input, on every step{assumed}.")
+    if scenarios:
+        names = ", ".join(dict.fromkeys(PurePath(name).name for name in scenarios))
+        found.append(f"Measured figures are from these scenarios: {names}.")
+    if realisation != "written":
+        found.append(f"Linear feedback is in {realisation} form, so its states are not the spec's.")
+    return found
+
+
 class Describer:
     def __init__(self, spec: Spec, lowered: Lowered, accuracy: Mapping[str, Accuracy]) -> None:
         self.spec, self.lowered, self.accuracy = spec, lowered, accuracy
@@ -126,7 +146,9 @@ class Describer:
         pinned, shape = self.spec.outputs.get(item.name), item.member.shape
         lo, hi = (item.each({v: getattr(v, end) for v in item.variables}) for end in ("lo", "hi"))
         if pinned:
-            lo, hi = (np.broadcast_to(n, shape).ravel() for n in (pinned.count_lo, pinned.count_hi))
+            lo, hi = (
+                np.broadcast_to(n * 1.0, shape).ravel() for n in (pinned.count_lo, pinned.count_hi)
+            )
         units, offsets = output_units(self.spec, item.name, shape), item.each(self.lowered.offsets)
         elements = [
             _Element(

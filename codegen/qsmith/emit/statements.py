@@ -16,6 +16,15 @@ from qsmith.spec.source import Source
 
 _MAX_INLINE = 76  # characters
 _INDENT = "    "
+_NOUNS = {
+    **dict.fromkeys([Op.SUM, Op.SCALED_ADD], "sum"),
+    **dict.fromkeys([Op.MUL, Op.MUL_ROUND, Op.MUL_HIGH, Op.SCALED_MUL, Op.SCALED_TIMES], "product"),
+    **dict.fromkeys([Op.LESS, Op.EQUAL, Op.AND, Op.OR, Op.NOT, Op.SCALED_LESS], "test"),
+    **dict.fromkeys([Op.MIN, Op.MAX, Op.LIMIT], "held"),
+    Op.SELECT: "chosen",
+    Op.SCALED_RECIPROCAL: "inverse",
+    Op.SCALED_SQRT: "root",
+}
 
 
 def _element(variable: Variable) -> str:
@@ -123,8 +132,8 @@ class Printer:
             elif node.op is Op.PRESENT and node.args[0].op is Op.LOAD:
                 runs_at[node] = last
             elif len(found) == 1 and block[owner[found[0]]] is found[0]:
-                if found[0].source == node.source or not node.source.target:
-                    runs_at[node] = last
+                same_line = found[0].source == node.source or not node.source.target
+                runs_at |= {node: last} if same_line else {}
         return set(runs_at)
 
     def _place(self, node: Node) -> str:
@@ -136,8 +145,9 @@ class Printer:
     def _value(self, node: Node, inline: bool) -> None:
         dialect, ctype = self.dialect, self.dialect.value_type(node)
         if node.op is Op.LOAD:
-            value = Expression(self._place(node))
-            value = value if dialect.storage_type(node.target) == ctype else value.cast(ctype)
+            value, stored = Expression(self._place(node)), dialect.storage_type(node.target)
+            if stored != ctype:
+                value = value.cast(ctype)._replace(stored=(value.text, stored))
         else:
             value = dialect.operation(
                 node, list(map(self._expression, node.args)), self._flag(node)
@@ -150,7 +160,7 @@ class Printer:
             self._write(node.source, f"{value.cast('void').text};")
         else:
             name = self.names.claim(self._name(node))
-            self._write(node.source, f"const {ctype} {name} = {value.text};", note)
+            self._write(node.source, f"const {ctype} {name} = {value.argument};", note)
             self.expressions[node] = Expression(name)
 
     def _name(self, node: Node) -> str:
@@ -170,7 +180,7 @@ class Printer:
         known = self.expressions.get(node.args[0])
         if node.op in (Op.ROUND, Op.TO_SCALED) and known and known.text.isidentifier():
             return f"{known.text}_{'short' if node.op is Op.ROUND else 'scaled'}"
-        name = node.source.target or ("test" if node.kind is Kind.BOOL else "value")
+        name = node.source.target or _NOUNS.get(node.op, "value")
         is_part = all(user.source == node.source for user in self.users[node])
         return f"{name}_part" if is_part and node.source.target else name
 

@@ -30,7 +30,8 @@ def wrapped(statement: str, indent: int) -> list[str]:
             depth += (character in "([") - (character in ")]")
             operator = re.match(r" ([-+?:]|&&|\|\|) ", statement[i : i + 4])
             if operator or statement[i - 1 : i + 1] in (", ", "= "):
-                breaks.append((i > 30, -depth, bool(operator), i))
+                is_choice = statement[i + 1 : i + 2] in "?:"
+                breaks.append((i > 30, -depth, not is_choice, bool(operator), i))
         if not breaks:
             break
         cut = max(breaks)[-1]

@@ -25,7 +25,7 @@ class RateOptions(Options, total=False):
 
 
 def settings(options: Mapping[str, Any], **defaults: Any) -> dict[str, Any]:
-    """Arguments for qs.estimator. A default tolerance stays unless its output is named or pinned."""
+    """For qs.estimator. A default tolerance holds unless its output is named or pinned."""
     unknown = set(options) - set(RateOptions.__annotations__)
     if unknown:
         raise SpecError(f"There is no option named {', '.join(sorted(unknown))}.")

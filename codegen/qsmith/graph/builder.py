@@ -30,7 +30,7 @@ class Builder:
         self.source = source  # of the statements that follow
         self.statements: list[Node] = []
         self._shared: ChainMap[Hashable, Node] = ChainMap()
-        self._constants: dict[Hashable, Node] = {}
+        self._constants: dict[object, Node] = {}
         self._contents: dict[Variable, dict[Node | None, Node]] = {}
         self._count = 0
 

@@ -71,9 +71,9 @@ def affine(positions: Positions) -> tuple[int, list[int]] | None:
         int(positions.flat[stride]) - first if length > 1 else 0
         for length, stride in zip(positions.shape, strides_of(positions.shape), strict=True)
     ]
-    grids = np.indices(positions.shape, sparse=True)
+    grids: Any = np.indices(positions.shape, sparse=True)
     rebuilt = first + sum(step * grid for step, grid in zip(steps, grids, strict=True))
-    return (first, steps) if (rebuilt == positions).all() else None
+    return (first, steps) if np.all(rebuilt == positions) else None
 
 
 class Memory:

@@ -60,7 +60,7 @@ def without_dead_code(program: Program) -> Program:
         parents.update({child: node for block in node.blocks for child in block})
         if node.op is Op.STORE:
             stores.setdefault(node.target, []).append(node)
-    pending = [node for node in program.nodes() if node.always_flags or node.op is Op.DECIDED]
+    pending = [node for node in program.nodes() if node.always_flags]
     pending += [n for v, nodes in stores.items() if v.role is Role.OUTPUT for n in nodes]
     live: set[Node] = set()
     while pending:
@@ -75,6 +75,9 @@ def without_dead_code(program: Program) -> Program:
             pending += stores.pop(node.target, [])
         if node.op is Op.FOR:
             pending += [child for child in node.blocks[0] if child.op is Op.BREAK]
+    for node in list(walk(program.body)):
+        if node.op is Op.DECIDED and (node.args[0] in live or node.args[0].op is Op.CONST):
+            live.add(node)
     for node in list(walk(program.body)):
         if node.blocks:  # in place, since a loop's body refers to the loop as its index
             kept = tuple(tuple(child for child in block if child in live) for block in node.blocks)

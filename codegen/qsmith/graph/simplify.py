@@ -61,9 +61,9 @@ class _Constants(Rewriter):
         self.written = {node.target for node in program.nodes() if node.op is Op.STORE}
 
     def statement(self, node: Node) -> Node | None:
-        if node.op is Op.LOAD and node.target.role is Role.STATE:
-            if node.target not in self.written and len(set(node.target.initial)) == 1:
-                return self.builder.constant(node.target.initial[0])
+        is_state = node.op is Op.LOAD and node.target.role is Role.STATE
+        if is_state and node.target not in self.written and len(set(node.target.initial)) == 1:
+            return self.builder.constant(node.target.initial[0])
         return super().statement(node)
 
 

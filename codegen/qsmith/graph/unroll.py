@@ -192,9 +192,9 @@ class _Scope:
         pairs = zip(self.region.results, self.homes, strict=True)
         homes = [h.buffer for n, h in pairs if n is node and h.variables[0].role is not Role.OUTPUT]
         for buffer in (*homes, *reusable):
-            if buffer and buffer.size == node.size and buffer not in self.foreign:
-                if not self._readers(buffer):
-                    return buffer
+            fits = buffer and buffer.size == node.size and buffer not in self.foreign
+            if buffer and fits and not self._readers(buffer):
+                return buffer
         return self.memory.temporary(node.size, node.is_bool)
 
     def _settle(self, node: ArrayNode, array: Array) -> Array:

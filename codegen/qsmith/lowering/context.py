@@ -241,7 +241,7 @@ class Context:
         shift = excess_bits(value.node.magnitude)
         high = builder.shifted(value.node, -shift)
         rest = builder.sum([(1, value.node), (-(1 << shift), high)])
-        low = builder.claim(rest, -(1 << shift - 1), 1 << shift - 1)  # what rounding left over
+        low = builder.claim(rest, -(1 << shift), 1 << shift)  # what rounding left over
         parts = [
             self.as_scaled(Fixed(high, math.ldexp(1.0, shift))),
             self.as_scaled(self.narrow(Fixed(low, 1.0))),

@@ -35,9 +35,9 @@ class IntegerBuilder(Builder):
         """x·2^left, rounded."""
         if left >= 0:
             return self.sum([(1 << left, x)])
-        if x.op is Op.SUM and not x.value and all(w % (1 << -left) == 0 for w in x.weights):
-            if not x.claimed:
-                return self.sum((int(weight) >> -left, arg) for weight, arg in x.terms)
+        is_multiple = x.op is Op.SUM and not any(w % (1 << -left) for w in (*x.weights, x.number))
+        if is_multiple and not x.claimed:
+            return self.sum(((int(w) >> -left, arg) for w, arg in x.terms), int(x.number) >> -left)
         if 2 * x.magnitude <= 1 << -left:
             return self.constant(0)
         ends = round_shift(x.lo, -left), round_shift(x.hi, -left)

@@ -58,7 +58,8 @@ class Interpreter:
         if node.op is Op.IF:
             self._block(node.blocks[0 if np.all(args[0]) else 1])
         elif node.op is Op.FOR:
-            for self._values[node] in range(int(node.hi) + 1):
+            for index in range(int(node.hi) + 1):
+                self._values[node] = index
                 if not self._block(node.blocks[0]):
                     break
         elif node.op is Op.STORE:

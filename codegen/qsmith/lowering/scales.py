@@ -53,7 +53,8 @@ def choose_scales(program: Program, pinned: Mapping[Variable, float]) -> Scales:
     for key in keys:
         if key in counters or (isinstance(key, Variable) and key.role is Role.INPUT):
             equations.add([(key, 1)], 1.0)
-    wishes = [*_wishes(program), *((1, [(output, 1)], unit) for output, unit in pinned.items())]
+    wishes = list(_wishes(program))
+    wishes += [(1, [(output, 1)], unit) for output, unit in pinned.items()]
     for _, powers, value in sorted(wishes, key=lambda wish: wish[0]):
         equations.add(powers, value)
     bases = {key: base_of(equations.value(key)) for key in keys}
@@ -73,7 +74,8 @@ def _wishes(program: Program) -> Iterator[tuple[int, list[tuple[Key, int]], floa
         elif node.op is Op.STORE and _signals(node.args[:1]):
             yield 0, [(node.args[0], 1), (node.target, -1)], 1.0
         elif node.op in _PASSED_ON and node.kind is not Kind.BOOL:
-            yield from ((0, [(node, 1), (arg, -1)], 1.0) for arg in signals)
+            for arg in signals:
+                yield 0, [(node, 1), (arg, -1)], 1.0
         elif node.op in (Op.LESS, Op.EQUAL) and len(signals) == 2:
             yield 0, [(signals[0], 1), (signals[1], -1)], 1.0
         elif node.op is Op.MUL:

@@ -40,7 +40,7 @@ def choose_format(
     base, price = cx.scales.bases[variable], cx.weight(variable)
     options: list[tuple[float, Reach, float]] = []
     for reach in filter(None, dict.fromkeys([cx.derived(variable), cx.measured(variable)])):
-        cost = 0 if reach.derived else _LOOSE_COST
+        cost = 0.0 if reach.derived else _LOOSE_COST
         step = cx.scales.steps.get(variable, 0.0)
         if step and reach.magnitude <= WORD * step:
             options.append((cost - 1, reach, step))

@@ -27,7 +27,7 @@ class Result(Mapping[str, Floats]):
         if self.formats is None:
             return np.asarray(self.numbers[name], dtype=float)
         scale, offset = self.formats[name]
-        values = np.multiply(self.numbers[name], scale, dtype=float)
+        values: Floats = np.multiply(self.numbers[name], scale, dtype=float)
         return np.add(values, offset, out=values) if offset.any() else values
 
     def __iter__(self) -> Iterator[str]:

@@ -20,10 +20,31 @@ from qsmith.spec.signal import Floats
 from qsmith.templating import render
 
 MEASURES = 5
-_OPERATIONS = (
-    "JUMP IF BREAK NEXT FOR LOAD STORE SUM MUL RECIPROCAL SQRT ABS MIN MAX LIMIT SELECT PRESENT "
-    "AND OR NOT LESS EQUAL FLOOR"
-).split()
+_OPERATIONS = [
+    "JUMP",
+    "IF",
+    "BREAK",
+    "NEXT",
+    "FOR",
+    "LOAD",
+    "STORE",
+    "SUM",
+    "MUL",
+    "RECIPROCAL",
+    "SQRT",
+    "ABS",
+    "MIN",
+    "MAX",
+    "LIMIT",
+    "SELECT",
+    "PRESENT",
+    "AND",
+    "OR",
+    "NOT",
+    "LESS",
+    "EQUAL",
+    "FLOOR",
+]
 
 
 @functools.cache

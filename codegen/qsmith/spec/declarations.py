@@ -44,7 +44,7 @@ class State:
             shapes = [array.shape for array in (self.initial, *ends)]
             raise SpecError(f"A State's initial, lo and hi have shapes {shapes}.") from None
         if ((self.initial < low) | (self.initial > high)).any():
-            raise SpecError(f"A State's initial value {initial} is not within [{lo}, {hi}].")
+            raise SpecError(f"A State's initial value {initial!r} is not within [{lo!r}, {hi!r}].")
         self.bounds, self.is_bool = (low, high), False
 
     @property
@@ -66,7 +66,9 @@ class Tolerance:
             raise SpecError("A Tolerance needs max, rms or both.")
         if not isinstance(after, numbers.Integral) or after < 0:
             raise SpecError(f"A Tolerance's after is a number of steps, not {after!r}.")
-        self.max, self.rms, self.after = _positive(max), _positive(rms), int(after)
+        self.max: Floats | None = _positive(max)
+        self.rms: Floats | None = _positive(rms)
+        self.after: int = int(after)
 
 
 def _positive(limit: ArrayLike | None) -> Floats | None:
@@ -74,7 +76,7 @@ def _positive(limit: ArrayLike | None) -> Floats | None:
         return None
     array = finite_array(limit, "A tolerance")
     if (array <= 0).any():
-        raise SpecError(f"A tolerance must be positive, not {limit}.")
+        raise SpecError(f"A tolerance must be positive, not {limit!r}.")
     return array
 
 

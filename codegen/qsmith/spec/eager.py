@@ -94,7 +94,7 @@ class Eager:
         return Marked(base.numbers.take(at, axis), base.marks.take(at, axis) | index.marks)
 
     def put(self, base: Marked, axis: int, index: Marked, value: Marked) -> Marked:
-        key = (*(slice(None),) * axis, int(index.numbers))
+        key: Any = (*(slice(None),) * axis, int(index.numbers))
         numbers, marks = base.numbers.copy(), base.marks | index.marks
         numbers[key], marks[key] = value.numbers, value.marks | index.marks
         return Marked(numbers, marks)

@@ -19,7 +19,19 @@ MAX_SORTED = 16
 
 _add, _multiply, _less, _equal, _select, _and, _or, _not, _floor, _min, _max = (
     functools.partial(apply, Primitive[name])
-    for name in "ADD MULTIPLY LESS EQUAL SELECT AND OR NOT FLOOR MIN MAX".split()
+    for name in [
+        "ADD",
+        "MULTIPLY",
+        "LESS",
+        "EQUAL",
+        "SELECT",
+        "AND",
+        "OR",
+        "NOT",
+        "FLOOR",
+        "MIN",
+        "MAX",
+    ]
 )
 
 
@@ -178,16 +190,33 @@ def _view(function: Any) -> None:
     HANDLERS[function] = handler
 
 
-for _name in "concatenate stack hstack vstack column_stack block".split():
+for _name in ["concatenate", "stack", "hstack", "vstack", "column_stack", "block"]:
     _structural(getattr(np, _name), ())
-for _name in "diag triu tril".split():
+for _name in ["diag", "triu", "tril"]:
     _structural(getattr(np, _name), (0,))
 _structural(np.append, (0, 1))
 _structural(np.insert, (0, 2))
-for _name in (
-    "reshape ravel transpose swapaxes moveaxis squeeze expand_dims atleast_1d atleast_2d flip "
-    "flipud fliplr roll tile repeat broadcast_to diagonal take delete"
-).split():
+for _name in [
+    "reshape",
+    "ravel",
+    "transpose",
+    "swapaxes",
+    "moveaxis",
+    "squeeze",
+    "expand_dims",
+    "atleast_1d",
+    "atleast_2d",
+    "flip",
+    "flipud",
+    "fliplr",
+    "roll",
+    "tile",
+    "repeat",
+    "broadcast_to",
+    "diagonal",
+    "take",
+    "delete",
+]:
     _view(getattr(np, _name))
 
 
@@ -236,7 +265,7 @@ def _variance(x: Any, axis: Any = None, *, ddof: int = 0) -> Any:
 
 
 @handles(np.cumsum)
-def _cumsum(x: Value, axis: int | None = None) -> Any:
+def _cumsum(x: Any, axis: int | None = None) -> Any:
     parts: list[Any] = list(x.flatten() if axis is None else np.moveaxis(x, axis, 0))
     for i in range(1, len(parts)):
         parts[i] = _add(parts[i - 1], parts[i])

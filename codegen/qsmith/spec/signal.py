@@ -70,9 +70,11 @@ class Signal:
         if rails not in ("clamp", "missing"):
             raise SpecError(f"A Signal's rails must be 'clamp' or 'missing', not {rails!r}.")
         if (self.lo > self.hi).any():
-            raise SpecError(f"A Signal's lo ({lo}) must not exceed its hi ({hi}).")
+            raise SpecError(
+                f"A Signal's lo ({_brief(self.lo)}) is above its hi ({_brief(self.hi)})."
+            )
         if (self.resolution <= 0).any():
-            raise SpecError(f"A Signal's resolution must be positive, not {resolution}.")
+            raise SpecError(f"A Signal's resolution must be positive, not {resolution!r}.")
         self.constant: NDArray[np.bool_] = np.asarray(self.lo == self.hi)
         self.count_lo, self.count_hi = self._count_range()
 
@@ -118,6 +120,8 @@ def _common_shape(
     shape: int | tuple[int, ...], arguments: list[NDArray[np.generic]]
 ) -> tuple[int, ...]:
     shapes = [argument.shape for argument in arguments]
+    wanted: tuple[int, ...] | None
+    common: tuple[int, ...] | None
     try:
         wanted = np.broadcast_shapes(shape)
         common = np.broadcast_shapes(wanted, *shapes)

@@ -151,4 +151,6 @@ def spec_errors(spec: Spec) -> Iterator[None]:
             raise error.__cause__ from None
         code = getattr(spec.step, "__code__", None)
         place = blame(error, (code.co_filename,) if code else (), spec.source)
-        raise place.error(f"The spec raised {type(error).__name__}: {error}") from error
+        by_signal = isinstance(error, IndexError) and "integer" in str(error)
+        advice = "To look up a table by a signal, write qs.array(table)[signal]." * by_signal
+        raise place.error(f"The spec raised {type(error).__name__}: {error}", advice) from error

@@ -215,7 +215,7 @@ class Value(NDArrayOperatorsMixin):
 
     def __float__(self) -> NoReturn:
         raise error_here(
-            "A signal cannot become a plain number, because its value is not known until the C runs.",
+            "A signal cannot become a plain number, because only the running C knows its value.",
             "Use NumPy's functions in place of float() or math's, and qs.zeros(shape) in place of "
             "np.zeros for an array that you fill.",
         )

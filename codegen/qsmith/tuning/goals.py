@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -10,8 +11,7 @@ import numpy as np
 
 from qsmith.analysis.criteria import Criterion, declared_criteria
 from qsmith.analysis.error_bounds import output_cells
-from qsmith.analysis.guide import coarse
-from qsmith.analysis.ranges import Ranges
+from qsmith.analysis.guide import Ranges, coarse
 from qsmith.graph import intervals
 from qsmith.graph.program import Kind, Node, Op, Program
 from qsmith.lowering.lower import pinned_format
@@ -46,6 +46,22 @@ class Goals:
         """The error that is left for the arithmetic."""
         return self.flat("tightest") * (1 - self.unavoidable)
 
+    def strain(self, shares: Floats) -> float:
+        """The most that any element uses of its slack, given the shares of their tolerances."""
+        return float(((shares - self.unavoidable) / (1 - self.unavoidable)).max())
+
+    def relaxed(self, factors: Floats) -> Goals:
+        """A tolerance that the user did not set gives way to what is reachable."""
+        criteria = dict(self.criteria)
+        for name, factor in self.by_output(factors).items():
+            if criteria[name].is_default:
+                pairs = zip(criteria[name].max, factor, strict=True)
+                limits = [
+                    coarse(limit * times, 2) if times > 1 else limit for limit, times in pairs
+                ]
+                criteria[name] = dataclasses.replace(criteria[name], max=np.array(limits))
+        return dataclasses.replace(self, criteria=criteria)
+
 
 def set_goals(spec: Spec, program: Program, noise: Floats, ranges: Ranges) -> Goals:
     """A tolerance that is left out lies well under the noise of the inputs' quantisation."""
@@ -58,8 +74,11 @@ def set_goals(spec: Spec, program: Program, noise: Floats, ranges: Ranges) -> Go
         noise > 0, np.maximum(NOISE_SHARE * noise, FINEST_SHARE * sizes), NOISELESS_SHARE * sizes
     )
     usual = np.maximum(usual, steps / 4) + steps / 2
-    usual[[variable.kind is Kind.BOOL for variable, _ in cells]] = 0.49
     criteria, declared = {}, declared_criteria(spec, shapes)
+    for output, _ in cells:
+        if output.kind is Kind.BOOL:  # which makes any difference a failure
+            half = np.full(math.prod(output.shape), 0.5)
+            declared[output.name] = Criterion(half, half * np.inf)
     for name in shapes:
         limits = np.array(
             [coarse(x, 2) for x, (v, _) in zip(usual, cells, strict=True) if v.name == name]

@@ -3,75 +3,79 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
 
+from qsmith.analysis.ranges import failed_claims
 from qsmith.lowering.context import Plan
-from qsmith.lowering.lower import Lowered
-from qsmith.spec.signal import Floats
-from qsmith.tuning.trials import Measured
+from qsmith.lowering.lower import Lowered, lower
+from qsmith.lowering.scales import Key
+from qsmith.tuning.judge import Judge, Verdict
+from qsmith.tuning.study import Study
 
-HIGHEST_PRICE = 2.0**40
-_LOWEST_PRICE = 1 / 8
+# Prices are tried as powers of two, so that small differences in what a machine measures do
+# not change what is tried next.
+_HIGHEST_LEVEL = 40
+_LOWEST_LEVEL = -3
+_MOST_RISES = 5
 
 
 @dataclass(frozen=True)
 class Candidate:
     realisation: str
-    plan: Plan
-    price: float
+    study: Study
+    level: float
     lowered: Lowered
-    proved: Floats  # NaN where there is no proof
-    measured: Measured | None
-    shares: Floats  # of each tolerance, by whichever of the two says more
-    strain: float  # at most 1 if every goal is met with room to spare
+    verdict: Verdict
+
+    @property
+    def passes(self) -> bool:
+        return self.verdict.strain <= 1
 
 
-def search(
-    lower_at: Callable[[float], Lowered],
-    judge: Callable[[float, Lowered], Candidate],
-    first_price: float,
-    refinements: int,
-    cost_to_beat: float,
-) -> list[Candidate]:
-    """Raise the price until a candidate passes, and then look for a cheaper one below it.
+class Search:
+    def __init__(
+        self, realisation: str, study: Study, plan: Plan, judge: Judge, cost_to_beat: float
+    ) -> None:
+        self.realisation, self.study, self.plan, self.judge = realisation, study, plan, judge
+        self.cost_to_beat = cost_to_beat
+        self.tried: list[Candidate] = []
+        self._distrusted: set[Key] = set()
 
-    Prices are powers of two, or roots of them, so that small differences in the errors that
-    were found do not change what is tried.
-    """
-    tried: list[Candidate] = []
+    def run(self) -> list[Candidate]:
+        """Raise the price until a candidate passes, and then look for a cheaper one below it."""
+        size = sum(1 for _ in self.plan.program.nodes())
+        level: float = round(4 + math.log2(size) / 2) if self.study.datasets else 5
+        failing, rises = None, 0
+        while (strain := self._strain_at(level)) > 1:
+            if level >= _HIGHEST_LEVEL:
+                return self.tried
+            failing, rises = level, rises + 1
+            level += math.ceil(math.log2(min(strain, 256.0))) + rises - 1
+            level = _HIGHEST_LEVEL if rises > _MOST_RISES else min(level, _HIGHEST_LEVEL)
+        for _ in range(3 if self.study.datasets else 6):
+            below = level - 3 if failing is None else (level + failing) / 2
+            if below < _LOWEST_LEVEL or level - below < 1 / 4:
+                break
+            level, failing = (level, below) if self._strain_at(below) > 1 else (below, failing)
+        return self.tried
 
-    def strain_at(level: float) -> float | None:
-        """None if the result would cost too much to be of use."""
-        nonlocal cost_to_beat
-        lowered = lower_at(2.0**level)
-        if lowered.cost >= cost_to_beat:
-            return None
-        same = (
-            c for c in tried if (c.lowered.cost, c.lowered.blame) == (lowered.cost, lowered.blame)
-        )
-        tried.append(next(same, None) or judge(2.0**level, lowered))
-        if tried[-1].strain <= 1:
-            cost_to_beat = lowered.cost
-        return tried[-1].strain
+    def _lower(self, level: float) -> Lowered:
+        """Where trials stand behind the result, a bound that does not check out is enforced."""
+        while True:
+            lowered = lower(self.study.spec, self.plan, 2.0**level, self._distrusted)
+            failed = failed_claims(lowered.program) if self.study.datasets else []
+            doubted = {lowered.claims[node] for node in failed if node in lowered.claims}
+            if not doubted:
+                return lowered
+            self._distrusted |= doubted
 
-    level: float = round(math.log2(first_price))
-    failing, top = None, math.log2(HIGHEST_PRICE)
-    for attempt in range(8):
-        strain = strain_at(level)
-        if strain is None or strain <= 1:
-            break
-        if level >= top:
-            return tried
-        failing, rise = level, math.ceil(math.log2(min(strain, 256.0))) + attempt
-        level = top if attempt > 4 else min(top, level + rise)
-    for _ in range(refinements):
-        lower_level = level - 3 if failing is None else (level + failing) / 2
-        if 2.0**lower_level < _LOWEST_PRICE or level - lower_level < 1 / 4:
-            break
-        strain = strain_at(lower_level)
-        if strain is None or strain <= 1:
-            level = lower_level
-        else:
-            failing = lower_level
-    return tried
+    def _strain_at(self, level: float) -> float:
+        """Zero if the result would cost too much to be of use, whether it passes or not."""
+        lowered, thorough = self._lower(level), level >= _HIGHEST_LEVEL
+        if lowered.cost >= self.cost_to_beat:
+            return 0.0
+        verdict = self.judge.verdict(lowered, thorough)
+        self.tried.append(Candidate(self.realisation, self.study, level, lowered, verdict))
+        if self.tried[-1].passes:
+            self.cost_to_beat = lowered.cost
+        return verdict.strain

@@ -8,9 +8,8 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from qsmith.analysis.criteria import Criterion
-from qsmith.analysis.guide import Weight, coarse
-from qsmith.analysis.ranges import Ranges, is_finite, unbounded_state
+from qsmith.analysis.guide import Ranges, Weight, coarse
+from qsmith.analysis.ranges import is_finite, unbounded_state
 from qsmith.dataset import Dataset
 from qsmith.graph import intervals
 from qsmith.graph.decisions import UNDECIDED
@@ -72,19 +71,19 @@ def settled_ranges(twin: Twin, datasets: Sequence[Dataset], derived: Ranges) -> 
 
 
 def sensitivities(
-    twin: Twin,
-    runs: Sequence[Floats],
-    criteria: Sequence[Criterion],
-    slack: Floats,
-    aims: Mapping[int, float],
+    twin: Twin, runs: Sequence[Floats], after: Floats, slack: Floats, aims: Mapping[int, float]
 ) -> dict[Node | Variable, Weight]:
     """Each value's gain to the outputs at its worst time, in shares of `slack`."""
     peaks = np.zeros((len(twin.nodes), MEASURES))
-    after = np.concatenate([np.full(len(c.max), c.after, np.int32) for c in criteria])
-    shares = {"output_shares": 1 / slack, "site_shares": 1 / twin.by_site(aims)}
+    arrays = {
+        "peaks": peaks,
+        "output_after": after.astype(np.int32),
+        "output_shares": 1 / slack,
+        "site_shares": 1 / twin.by_site(aims),
+    }
     for inputs in runs:
         states = np.empty((len(inputs), twin.sizes[Role.STATE]))
-        twin.run(inputs, states=states, peaks=peaks, output_after=after, **shares)
+        twin.run(inputs, None, states=states, **arrays)
     squares: dict[Node | Variable, Floats] = dict(
         zip(twin.nodes, np.minimum(peaks, 1e200), strict=True)
     )

@@ -132,8 +132,9 @@ class _Comparison:
             if outside.any():
                 step, i = np.argwhere(outside)[0]
                 value = self.dataset.values[name].reshape(outside.shape)[step, i]
-                what = f"{element_name(name, signal.shape, i)} is {value:g}, outside its range of {signal.lo.flat[i]:g} to {signal.hi.flat[i]:g}"
-                self._fail_on(outside.any(1), what)
+                ends = f"{signal.lo.flat[i]:g} to {signal.hi.flat[i]:g}"
+                label = element_name(name, signal.shape, i)
+                self._fail_on(any_element(outside), f"{label} is {value:g}, outside {ends}")
 
     def _proof_applies(self) -> NDArray[np.bool_]:
         """Up to the first step of each recording that breaks a proof's conditions."""
@@ -158,29 +159,33 @@ class _Comparison:
         )
         if not counted.any():
             self.failures.append(
-                f"{dataset.name} is too short to check {name}, whose tolerance starts after {criterion.after} steps."
+                f"{dataset.name} is too short to check {name}, whose tolerance starts after "
+                f"{criterion.after} steps."
             )
         sizes: Floats = abs(difference)
         worst, shares = (sizes * counted[:, None]).argmax(0), criterion.share(largest, rms)
         if np.isfinite(accuracy.proved).any():
-            beyond = (sizes > accuracy.proved).any(1) & self._proof_applies()
             self._fail_on(
-                beyond,
+                any_element(sizes > accuracy.proved) & self._proof_applies(),
                 f"the error of {name} is above its proved bound",
                 "The C is not what qsmith analysed, or qsmith has a fault.",
             )
-        for i in sorted(np.flatnonzero(shares > 1), key=lambda i: -shares[i])[:_MAX_LISTED]:
+        for i in np.argsort(-shares, kind="stable")[
+            : min(_MAX_LISTED, (shares > 1).sum())
+        ].tolist():
             step, label = int(worst[i]), element_name(name, shape, i)
             if largest[i] > criterion.max[i]:
                 self.failures.append(
-                    f"{dataset.place(step)}: {label} is {ours[step, i]:.9g} in the C and {ideal[step, i]:.9g} in the "
-                    f"reference. They differ by {largest[i]:.3g}; the tolerance is {criterion.max[i]:g}."
+                    f"{dataset.place(step)}: {label} is {ours[step, i]:.9g} in the C and "
+                    f"{ideal[step, i]:.9g} in the reference. They differ by {largest[i]:.3g}; the "
+                    f"tolerance is {criterion.max[i]:g}."
                 )
             else:
                 self.failures.append(
-                    f"{dataset.name}: {label} has an rms error of {rms[i]:.3g}; the tolerance is {criterion.rms[i]:g}."
+                    f"{dataset.name}: {label} has an rms error of {rms[i]:.3g}; the tolerance is "
+                    f"{criterion.rms[i]:g}."
                 )
-        for i, figures in enumerate(
-            zip(largest.tolist(), rms.tolist(), shares.tolist(), strict=True)
-        ):
-            yield OutputError(element_name(name, shape, i), *figures, int(worst[i]))
+        for i, figures in enumerate(np.column_stack([largest, rms, shares]).tolist()):
+            yield OutputError(
+                element_name(name, shape, i), figures[0], figures[1], figures[2], int(worst[i])
+            )

@@ -58,7 +58,10 @@ class CostReport:
             [label, f"{a:,.0f}", f"{b:,.0f}", f"{b / a:.1f}" if a else ""]
             for label, (a, b) in pairs.items()
         ]
-        method = f"Measured in an emulator over {self.steps:,} steps of seeded scenarios; {self.fixed.compiler}, -O2."
+        method = (
+            f"Counted in an emulator, over {self.steps:,} steps of seeded scenarios.\n"
+            f"Built with {self.fixed.compiler}, at -O2."
+        )
         title = Text(f"{self.estimator} on {self.target}", "bold")
         return Group(title, table(["", "fixed point", "float32 twin", "ratio"], rows), Text(method))
 

@@ -123,7 +123,7 @@ class _Adversary:
             scores = scores + self.output[0].unit * memory[self.output[0]][self.output[1]]
         for j, state in self.states if ahead > 0 else ():
             assert isinstance(state.owner, Variable)
-            scores = scores + self.effects[ahead - 1, j] * memory[state.owner][state.index]
+            scores = scores + self.effects[ahead - 1, j] * memory[state.owner][state.element]
         best: NDArray[np.int64] = tries[np.argmax(self.sign * scores.mean(1))]
         return best
 

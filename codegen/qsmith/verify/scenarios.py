@@ -1,4 +1,4 @@
-"""Seeded inputs for when there is no log: the spec's own scenarios, or ones made from its Signals."""
+"""Seeded inputs for when there is no log: the spec's own, or ones made from its Signals."""
 
 from __future__ import annotations
 

@@ -1,0 +1,98 @@
+"""Whether a candidate meets its goals: by proof where there is one, and else by trial."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from qsmith.analysis.error_bounds import Comparison
+from qsmith.analysis.ranges import failed_claims
+from qsmith.dataset import Dataset
+from qsmith.emit.files import DECISIONS, integer_module
+from qsmith.lowering.lower import Lowered
+from qsmith.runners.compiled import decode, encode
+from qsmith.runners.host import HostDevice
+from qsmith.runners.twin import Following
+from qsmith.spec.flags import Flag
+from qsmith.spec.signal import Floats
+from qsmith.targets import Target
+from qsmith.tuning.goals import Goals
+from qsmith.tuning.study import Study
+from qsmith.verify.scenarios import repeated
+
+MEASURED_ROOM = 2  # a measured error must be this far under its tolerance, for unseen data
+_LONG_RUN_WORK = 4e7  # operations of the twin, spent on looking for drift
+_LONGEST_RUN = 1 << 17
+
+
+@dataclass(frozen=True)
+class Trial:
+    largest: Floats
+    shares: Floats
+    worst_scenarios: list[str]
+    overflowed: bool
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """Arrays have an entry for each element of the outputs."""
+
+    proved: Floats  # NaN where there is no proof
+    trial: Trial | None
+    shares: Floats  # of each tolerance, by whichever of the two says more
+    strain: float  # at most 1 if every goal is met with room to spare
+    overflows: bool = False
+
+
+@dataclass(frozen=True)
+class Judge:
+    written: Study
+    target: Target
+    goals: Goals
+    margins: Mapping[int, float]
+
+    def verdict(self, lowered: Lowered, thorough: bool) -> Verdict:
+        """Unless it is `thorough`, a candidate whose proof fails is not run."""
+        goals, view, datasets = self.goals, self.written.view, self.written.datasets
+        bounds = Comparison(view, lowered.program, lowered.offsets).bounds() if view.linear else {}
+        proved = np.array([bounds.get(cell, np.nan) for cell in view.cells])
+        known = np.nan_to_num(proved, nan=0 if datasets else 1e300)
+        shares = np.where(goals.flat("after") > 0, 0, known / goals.flat("max"))
+        strain = goals.strain(shares)
+        if not datasets:
+            overflows = (strain <= 1 or thorough) and any(failed_claims(lowered.program))
+            return Verdict(proved, None, shares, max(strain, 4 * overflows), overflows)
+        if strain > 1 and not thorough:
+            return Verdict(proved, None, shares, strain)
+        steps = min(int(_LONG_RUN_WORK / self.written.twin.work) + 1, _LONGEST_RUN)
+        trial = self.trial(lowered, [*datasets, repeated(datasets[0], steps)])
+        strain = max(strain, MEASURED_ROOM * goals.strain(trial.shares), 2 * trial.overflowed)
+        return Verdict(proved, trial, np.maximum(shares, trial.shares), strain, trial.overflowed)
+
+    def trial(self, lowered: Lowered, datasets: Sequence[Dataset]) -> Trial:
+        """Run the integer C beside the double twin."""
+        twin, spec, criteria = self.written.twin, self.written.spec, self.goals.criteria
+        logged = twin.program if twin.slots else None
+        module, interface = integer_module(spec, lowered, self.target, log_decisions_of=logged)
+        device = HostDevice(module, quick=True)
+        largest, shares, names, overflowed = [], [], [], False
+        for dataset in datasets:
+            rows, inputs = encode(spec, interface, dataset)[0], twin.inputs(dataset)
+            for part in dataset.recordings:
+                device.reset()
+                outputs, flags = device.run(rows[part])
+                result = decode(spec, interface, lowered.offsets, outputs, flags)
+                following = Following(outputs[DECISIONS], self.margins) if logged else None
+                ideal = self.goals.by_output(twin.run(inputs[part], following).T)
+                errors = {
+                    name: criterion.errors(result[name].reshape(len(flags), -1) - ideal[name].T)
+                    for name, criterion in criteria.items()
+                }
+                largest.append(np.concatenate([found[0] for found in errors.values()]))
+                shares.append(np.concatenate([criteria[n].share(*e) for n, e in errors.items()]))
+                names.append(dataset.name)
+                overflowed |= bool((flags & Flag.OVERFLOW).any())
+        worst = [names[i] for i in np.argmax(shares, axis=0)]
+        return Trial(np.max(largest, axis=0), np.max(shares, axis=0), worst, overflowed)

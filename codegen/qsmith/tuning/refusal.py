@@ -1,0 +1,61 @@
+"""Say why a tolerance cannot be met, and what can."""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+
+import numpy as np
+
+from qsmith.analysis.guide import Weight, coarse
+from qsmith.errors import ToleranceError
+from qsmith.graph.program import Op, Program, Role
+from qsmith.spec.source import Source
+from qsmith.tuning.goals import Goals
+from qsmith.tuning.search import Candidate
+
+COVARIANCE_ADVICE = (
+    "A plain covariance matrix cancels and spans many decades, which rounding does not survive. "
+    "Keep it as a qs.Covariance state, and use its factored update."
+)
+
+
+def may_hold_covariance(program: Program) -> bool:
+    shapes = (state.shape for state in program.variables(Role.STATE))
+    has_square = any(len(shape) == 2 and shape[0] == shape[1] for shape in shapes)
+    return has_square and any(node.op is Op.RECIPROCAL for node in program.nodes())
+
+
+def refusal(best: Candidate, goals: Goals, element: int) -> ToleranceError:
+    spec, verdict = best.study.spec, best.verdict
+    share, tolerance = float(verdict.shares[element]), float(goals.flat("tightest")[element])
+    lines = [
+        f"{spec.source}: `{goals.labels[element]}` of `{spec.name}` cannot be held within "
+        f"{tolerance:g}."
+    ]
+    how = "proved for every input"
+    if verdict.trial and verdict.trial.shares[element] >= share:
+        how = f'measured on the scenario "{verdict.trial.worst_scenarios[element]}"'
+    if share > 1 and math.isfinite(share * tolerance):
+        # With a little room, so that asking for this figure succeeds.
+        lines.append(f"The least reachable is {coarse(1.05 * share * tolerance, 2):g}, {how}.")
+    else:
+        lines.append("No formats were found that keep its values from overflowing.")
+    source = _costliest_line(best, goals, element)
+    if source is not None:
+        lines += [f"Most of the error comes from {source}:", f"    {source.text}"]
+    if goals.unavoidable[element] > 0.9:
+        lines.append("Rounding to the pinned scale alone takes half of its resolution.")
+    elif verdict.trial and not spec.scenarios:
+        lines.append("If real inputs are tamer than these scenarios, give the spec scenarios=.")
+    return ToleranceError("\n".join(lines))
+
+
+def _costliest_line(best: Candidate, goals: Goals, element: int) -> Source | None:
+    alone = np.where(np.arange(len(goals.labels)) == element, goals.slack, np.inf)
+    no_aims = {node.site: math.inf for node in best.study.program.nodes() if node.site is not None}
+    weights = best.study.weights(goals, alone, no_aims)
+    shares: dict[Source, float] = defaultdict(float)
+    for key, error in best.lowered.blame.items():
+        shares[key.source] += error * weights.get(key, Weight()).absolute
+    return max(shares, key=shares.__getitem__, default=None)

@@ -1,0 +1,179 @@
+"""Every C kernel gives the bits that its definition in Python does, with no undefined behaviour."""
+
+import math
+import random
+from fractions import Fraction
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from c_tools import run_program
+from qsmith.emit.files import KERNELS
+from qsmith.graph.program import Kind, Node, Op
+from qsmith.lowering import operations
+from qsmith.lowering.costs import splits
+from qsmith.lowering.operations import DEFINITIONS, FAULTS, INT32_MAX, WORD, ZERO, normalised
+from qsmith.targets import get_target
+from qsmith.templating import render
+
+CASES = 1500
+
+
+def integer(rng, most):
+    """Of any length, and often at an edge."""
+    size = min(most, 1 << rng.randint(0, most.bit_length()))
+    edge = size - rng.choice([0, 0, 1, 2])
+    return rng.choice([-1, 1]) * (abs(edge) if rng.random() < 0.4 else rng.randint(0, size))
+
+
+def scaled(rng):
+    return normalised(integer(rng, INT32_MAX), rng.choice([0, rng.randint(-40, 10), -540, 520]))
+
+
+def exactly(number):
+    return Node(Op.CONST, Kind.INTEGER, value=number, lo=number, hi=number)
+
+
+def split_product(rng):
+    while True:
+        a, b, shift = integer(rng, WORD), integer(rng, 1 << 24), rng.randint(1, 45)
+        if splits(exactly(a), exactly(b), shift):
+            return shift, a, b
+
+
+def long_product(rng):
+    a, b = integer(rng, WORD), integer(rng, WORD)
+    return rng.randint(max(1, abs(a * b).bit_length() - 30), 62), a, b
+
+
+def plain(count, most):
+    return lambda rng: (0, *(integer(rng, most) for _ in range(count)))
+
+
+def with_exponents(count):
+    return lambda rng: (0, *(scaled(rng) for _ in range(count)))
+
+
+# Each kernel's operation, and a source of its own number and its arguments.
+TESTED = {
+    "round": (Op.ROUND, lambda rng: (rng.randint(1, 31), integer(rng, INT32_MAX))),
+    "round64": (Op.ROUND, lambda rng: (rng.randint(1, 63), integer(rng, 2**62))),
+    "mul": (Op.MUL_ROUND, split_product),
+    "mul_long": (Op.MUL_ROUND, long_product),
+    "mul_wide": (Op.MUL, plain(2, INT32_MAX)),
+    "mul_high": (Op.MUL_HIGH, plain(2, WORD)),
+    **{
+        op.name.lower() + width: (op, plain(count, most))
+        for op, count in ((Op.ABS, 1), (Op.MIN, 2), (Op.MAX, 2), (Op.LIMIT, 3))
+        for width, most in (("", INT32_MAX), ("64", 2**62))
+    },
+    "to_scaled": (Op.TO_SCALED, plain(1, INT32_MAX)),
+    "scaled_times": (Op.SCALED_TIMES, lambda rng: (0, scaled(rng), integer(rng, WORD))),
+    "scaled_shift": (Op.SCALED_SHIFT, lambda rng: (rng.randint(1, 99), scaled(rng))),
+    **{
+        op.name.lower(): (op, with_exponents(1))
+        for op in (
+            Op.TO_FIXED,
+            Op.MANTISSA,
+            Op.SCALED_NEGATE,
+            Op.SCALED_HOLD,
+            Op.SCALED_SQRT,
+            Op.SCALED_RECIPROCAL,
+        )
+    },
+    **{
+        op.name.lower(): (op, with_exponents(2))
+        for op in (Op.SCALED_ADD, Op.SCALED_MUL, Op.SCALED_LESS)
+    },
+}
+
+
+def word(value):
+    packed = (value[1] % 2**32) << 32 | value[0] % 2**32 if isinstance(value, tuple) else value
+    return (int(packed) + 2**63) % 2**64 - 2**63
+
+
+def kernel_source(target):
+    values = {"name": "k", "NAME": "K", "kernels": KERNELS, "operations": operations}
+    parts = [
+        render(f"c/{part}.c.j2", target=get_target(target), **values)
+        for part in ("fixed", "scaled")
+    ]
+    return "\n".join(parts)
+
+
+def mismatches(source, tmp_path):
+    rng, blocks, expected = random.Random(0), [], []
+    for name, (op, draw) in TESTED.items():
+        cases = [draw(rng) for _ in range(CASES)]
+        count = len(cases[0])
+        args = [f"row[{i}]" for i in range(1, count)] + ["row[0]"] * bool(cases[0][0])
+        args += ["&flags, 1"] * (op in FAULTS)
+        rows = ",".join("{" + ",".join(f"{word(x)}" for x in case) + "}" for case in cases)
+        blocks.append(f"""{{ static const int64_t rows[][{count}] = {{{rows}}};
+            for (int i = 0; i < {CASES}; i++) {{ const int64_t *row = rows[i]; k_flags flags = 0;
+                const long long result = k_{name}({", ".join(args)});
+                printf("%lld %d\\n", result, flags); }} }}""")
+        for case in cases:
+            fault = op in FAULTS and FAULTS[op](*case[1:])
+            expected.append((name, case, f"{word(DEFINITIONS[op](*case))} {int(fault)}"))
+    main = f"""#include <stdbool.h>\n#include <stdint.h>\n#include <stdio.h>
+        typedef uint16_t k_flags; typedef uint64_t k_scaled;\n#define K_INLINE static inline
+        {source}\nint main(void) {{ {"".join(blocks)} return 0; }}"""
+    flags = ["-fsanitize=undefined", "-fno-sanitize-recover=all", "-w"]
+    lines = run_program({}, main, tmp_path, flags).splitlines()
+    return [(*case, line) for case, line in zip(expected, lines, strict=True) if case[2] != line]
+
+
+@pytest.mark.parametrize("target", ["cortex-m0", "cortex-m3"])
+def test_kernels_give_the_defined_bits(target, tmp_path):
+    assert mismatches(kernel_source(target), tmp_path)[:3] == []
+
+
+def test_a_kernel_that_truncates_is_caught(tmp_path):
+    source = kernel_source("cortex-m0").replace("(x >> (shift - 1)) + 1)", "(x >> (shift - 1)))")
+    assert "round" in {name for name, *_ in mismatches(source, tmp_path)}
+
+
+def test_every_kernel_is_tested_itself_or_through_another():
+    called = {callee for name in TESTED for callee in KERNELS[name]}
+    assert {name for name in KERNELS if not name.startswith("real_")} == {*TESTED, *called}
+
+
+def worth(pair):
+    return pair[0] * Fraction(2) ** pair[1] if pair[0] else 0
+
+
+def is_normal(pair):
+    return pair == ZERO or 2**29 <= abs(pair[0]) < 2**30
+
+
+pairs = st.randoms(use_true_random=False).map(scaled)
+
+
+@given(pairs, pairs)
+def test_scaled_arithmetic_keeps_28_bits(a, b):
+    product, total = operations.scaled_mul(a, b), operations.scaled_add(a, b)
+    assert is_normal(product) and is_normal(total)
+    assert abs(worth(product) - worth(a) * worth(b)) <= abs(worth(a) * worth(b)) / 2**27
+    assert abs(worth(total) - worth(a) - worth(b)) <= max(abs(worth(a)), abs(worth(b))) / 2**28
+    assert operations.scaled_less(a, b) == (worth(a) < worth(b))
+
+
+def test_reciprocal_and_root_on_every_leading_16_bits():
+    worst_reciprocal = worst_root = 0
+    for high in range(2**15, 2**16):
+        mantissa = high << 14 | (0, 2**14 - 1, high * 7919 % 2**14)[high % 3]
+        inverse = operations.scaled_reciprocal((mantissa, 0))
+        worst_reciprocal = max(worst_reciprocal, abs(math.ldexp(*inverse) * mantissa - 1))
+        for exponent in (0, 1):
+            root = math.ldexp(*operations.scaled_sqrt((mantissa, exponent)))
+            worst_root = max(worst_root, abs(root / math.sqrt(mantissa << exponent) - 1))
+    assert worst_reciprocal < 2**-28
+    assert worst_root < 2**-25.9
+
+
+@given(st.integers(-WORD, WORD), st.integers(-WORD, WORD))
+def test_mul_high_is_within_the_error_that_proofs_allow_it(a, b):
+    assert abs(operations.mul_high(a, b) - Fraction(a * b, 2**32)) <= Fraction(3, 4)
