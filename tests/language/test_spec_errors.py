@@ -150,7 +150,7 @@ def test_a_wrong_declaration_is_refused(options, words):
 @pytest.mark.parametrize(
     ("make", "words"),
     [
-        (lambda: qs.Signal(1, 0, resolution=1), "must not exceed"),
+        (lambda: qs.Signal(1, 0, resolution=1), r"lo \(1\) is above its hi"),
         (lambda: qs.Signal(0, 1, resolution=0), "must be positive"),
         (lambda: qs.Signal(0, 1, resolution=5), "less than one count"),
         (lambda: qs.Signal(0, 1, resolution=1e-12), "32 bits"),

@@ -184,4 +184,4 @@ def test_check_catches_an_rms_error_and_ignores_the_steps_before_after():
 
 def test_check_fails_on_data_out_of_range():
     (failure,) = qs.check(smoother(1e-3), {"x": [0, 1, 2.5, 0]}).failures
-    assert "step 2: x is 2.5, outside its range of -2 to 2" in failure
+    assert "step 2: x is 2.5, outside -2 to 2" in failure
