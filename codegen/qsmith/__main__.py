@@ -1,0 +1,6 @@
+"""`python -m qsmith`."""
+
+from qsmith.cli import main
+
+if __name__ == "__main__":
+    main()

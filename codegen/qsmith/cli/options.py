@@ -1,0 +1,37 @@
+"""The arguments that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from qsmith.api import PLACES
+from qsmith.targets import TARGETS
+
+STANDARD_OUTPUT = Path("-")
+
+SpecArgument = Annotated[
+    str, typer.Argument(metavar="SPEC", help="file.py for all its estimators, or file.py:name.")
+]
+FolderOption = Annotated[
+    Path, typer.Option("--output", "-o", metavar="DIR", help="The folder to write to.")
+]
+TargetOption = Annotated[
+    str,
+    typer.Option("--target", metavar="CORE", help=f"The core to tune for: {', '.join(TARGETS)}."),
+]
+OnOption = Annotated[
+    str, typer.Option("--on", metavar="WHERE", help=f"Where to run: {', '.join(PLACES)}.")
+]
+MapOption = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--map",
+        metavar="INPUT=COLUMN[,COLUMN...]",
+        help="The columns that feed an input, or one element such as z[0]. May be repeated.",
+    ),
+]
+JsonOption = Annotated[
+    Path | None,
+    typer.Option("--json", metavar="FILE", help="Write the figures as JSON; - prints them."),
+]

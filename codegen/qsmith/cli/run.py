@@ -1,0 +1,84 @@
+"""qsmith run."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from qsmith.api import Estimator
+from qsmith.cli.console import note, stream
+from qsmith.cli.csv_text import csv_pieces
+from qsmith.cli.data import load_logs
+from qsmith.cli.destinations import require_writable
+from qsmith.cli.options import STANDARD_OUTPUT, MapOption, OnOption, SpecArgument, TargetOption
+from qsmith.cli.spec_file import open_spec
+from qsmith.dataset import Dataset
+from qsmith.errors import FileError, QsmithError
+from qsmith.estimators import tracker
+from qsmith.files import write_files
+from qsmith.runners.result import Result
+from qsmith.spec.flags import MEANINGS
+from qsmith.targets import DEFAULT_TARGET
+
+
+def run(
+    spec: SpecArgument,
+    data: Annotated[
+        list[Path], typer.Option("--data", metavar="LOG", help="The log to step through.")
+    ],
+    mappings: MapOption = None,
+    on: OnOption = "host",
+    target: TargetOption = DEFAULT_TARGET,
+    output: Annotated[
+        Path, typer.Option("--output", "-o", metavar="FILE", help="The CSV file; - prints it.")
+    ] = STANDARD_OUTPUT,
+    raw: Annotated[bool, typer.Option("--raw", help="Give the C's integers.")] = False,
+    smooth: Annotated[
+        bool, typer.Option("--smooth", help="Run a Tracker forward and backward.")
+    ] = False,
+) -> None:
+    """Step an estimator through a log, and give CSV."""
+    if len(data) > 1:  # as a plain option, all but the last would be dropped in silence
+        raise QsmithError("`run` takes one log. Give --data once.")
+    if raw and (smooth or on == "reference"):
+        other = "--smooth" if smooth else "--on reference"
+        raise QsmithError(f"--raw gives the C's integers, and {other} has none.")
+    if output != STANDARD_OUTPUT:
+        _require_free(output, data[0])
+    with open_spec(spec) as estimators:
+        estimator = _only(estimators, spec)
+        (dataset,) = load_logs(estimators, data, mappings or ())[estimator]
+        if smooth:
+            result = tracker.smooth(estimator, dataset, on, target)
+        else:
+            result = estimator.run(dataset, on, target)
+    if output == STANDARD_OUTPUT:
+        stream(csv_pieces(result, raw))
+    else:
+        write_files({output: "".join(csv_pieces(result, raw))})
+        note(f"Wrote {output}")
+    _note_flags(estimator, dataset, result)
+
+
+def _require_free(output: Path, log: Path) -> None:
+    require_writable([output])
+    if output.resolve() == log.resolve():
+        raise FileError(f"Will not overwrite {output}: it is the log being read.")
+
+
+def _only(estimators: list[Estimator], spec: str) -> Estimator:
+    if len(estimators) > 1:
+        choices = ", ".join(f"{spec}:{estimator.name}" for estimator in estimators)
+        raise QsmithError(f"`run` takes one estimator. Choose from: {choices}")
+    return estimators[0]
+
+
+def _note_flags(estimator: Estimator, dataset: Dataset, result: Result) -> None:
+    built_in = {str(flag.name).lower(): meaning for flag, meaning in MEANINGS.items()}
+    meanings = built_in | estimator.spec.user_flags
+    for name, count in result.flag_counts().items():
+        first = dataset.place(int(result.raised(name).argmax()))
+        note(
+            f"{first}: {meanings[name]}. The flag {name} ({result.flag_bits[name]}) is set on "
+            f"{count:,} of {dataset.steps:,} steps."
+        )
