@@ -1,0 +1,110 @@
+import os
+import runpy
+import subprocess
+import sys
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import pytest
+from scipy.signal import sosfilt
+
+import qsmith as qs
+from c_tools import require
+from shared_data import shared_log
+
+ROOT = Path(__file__).resolve().parents[1]
+NAMES = sorted(path.stem for path in (ROOT / "examples").glob("*.py"))
+PLACES = ["host", "cortex-m0"]
+
+
+@cache
+def example(name):
+    return runpy.run_path(str(ROOT / "examples" / f"{name}.py"))
+
+
+def python(*arguments, **environment):
+    return subprocess.run(
+        [sys.executable, *arguments],
+        cwd=ROOT,
+        env=os.environ | environment,
+        capture_output=True,
+        text=True,
+    )
+
+
+@pytest.mark.parametrize("compiler", ["gcc", "clang"])
+@pytest.mark.parametrize("name", NAMES)
+def test_the_committed_c_is_fresh(name, compiler):
+    require(compiler)
+    line = f"-m qsmith generate examples/{name}.py -o generated --check"
+    done = python(*line.split(), CC=compiler)
+    assert done.returncode == 0, f"Run `make generated`.\n{done.stdout}{done.stderr}"
+
+
+def test_no_committed_c_has_lost_its_example():
+    found = {path.name for path in (ROOT / "generated").glob("*.[ch]")}
+    assert found == {f"{name}.{end}" for name in NAMES for end in "ch"}
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_each_example_passes_its_scenarios(name):
+    assert qs.check(example(name)[name]).failures == []
+
+
+@pytest.mark.parametrize("on", PLACES)
+def test_the_tracker_follows_the_barometer(on):
+    log = shared_log("barometer.txt")
+    report = qs.check(example("pressure")["pressure"], log, on=on, map={"y": "p"})
+    (run,) = report.runs
+    assert report.failures == []
+    assert (run.steps, run.recordings, run.flags) == (6150, 3, {})
+    for output, tolerance in zip(report.outputs, (0.1, 0.2), strict=True):
+        assert 0 < output.max_error <= output.proved_bound <= tolerance
+
+
+@pytest.mark.parametrize("on", ["reference", *PLACES])
+def test_a_repeated_header_gives_fresh_state(on):
+    pressure, log = example("pressure")["pressure"], qs.read_log(shared_log("barometer.txt"))
+    whole = pressure.run(log, on=on, map={"y": "p"})["estimate"]
+    unbroken = pressure.run({"y": log["p"]}, on=on)["estimate"]
+    assert log.starts == (0, 50, 350)
+    for part in (slice(50, 350), slice(350, None)):
+        alone = pressure.run({"y": log["p"][part]}, on=on)["estimate"]
+        np.testing.assert_array_equal(whole[part], alone)
+        assert abs(unbroken[part] - alone).max() > 0.5
+
+
+@pytest.mark.parametrize("on", PLACES)
+def test_the_level_follows_the_imu(on):
+    level, data = example("level")["level"], example("level")["read_imu"](shared_log("imu.csv"))
+    report = qs.check(level, data, on=on)
+    (angle,) = report.outputs
+    assert report.failures == []
+    assert report.runs[0].steps == 3500
+    assert 0 < angle.max_error <= angle.proved_bound <= 0.01
+    assert np.corrcoef(level.run(data, on=on)["angle"], data["tilt"])[0, 1] > 0.98
+
+
+def test_the_level_runs_as_a_script():
+    done = python("examples/level.py", shared_log("imu.csv"))
+    assert done.returncode == 0, done.stderr
+    assert [line for line in done.stdout.splitlines() if "PASSED" in line] == [
+        f"PASSED level for cortex-m0, on {on}" for on in PLACES
+    ]
+
+
+def test_the_lowpass_is_within_a_count_of_scipy():
+    x = np.random.default_rng(0).integers(-2048, 2048, 5000)
+    found = example("lowpass")["lowpass"].run({"x": x})["y"]
+    assert abs(found - sosfilt(example("lowpass")["design"], x)).max() <= 1
+
+
+def test_the_vario_coasts_through_gaps_and_sends_its_pinned_scales():
+    height = 500 + 2 * np.arange(500) / 25  # a climb of 2 m/s
+    pressure = 101_325 * (1 - height / 44_330.77) ** 5.25588
+    pressure[-25:] = np.nan
+    result = example("vario")["vario"].run({"pressure": pressure})
+    assert result.raw["height"][-1] == pytest.approx(10 * height[-1], abs=30)
+    assert result.raw["climb"][-1] == pytest.approx(200, abs=15)
+    assert result.flag_counts() == {}
