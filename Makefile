@@ -1,0 +1,51 @@
+# Needs only Python 3.11 or later. Everything else goes into $(VENV), without root.
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --editable
+
+# ziglang (400 MB) stands in when the host's or the Cortex-M compiler is missing.
+found = $(shell command -v $(1) 2>/dev/null)
+HOST_CC := $(or $(call found,cc),$(call found,gcc),$(call found,clang))
+TOOLCHAIN := $(if $(and $(HOST_CC),$(call found,arm-none-eabi-gcc)),,$(VENV)/.toolchain)
+RUNTIME := $(VENV)/.runtime $(TOOLCHAIN)
+
+.PHONY: demo test lint generated bench bench-docs
+.NOTPARALLEL: # two installs must not share the environment
+
+demo: $(RUNTIME)
+	$(BIN)/qsmith demo
+
+test: lint
+	$(BIN)/pytest -n auto
+
+lint: $(VENV)/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy --strict
+	$(BIN)/lint-imports
+
+generated: $(RUNTIME)
+	for spec in examples/*.py; do $(BIN)/qsmith generate $$spec -o generated || exit; done
+
+bench: $(RUNTIME)
+	$(BIN)/python -m benchmarks
+
+bench-docs: $(RUNTIME)
+	$(BIN)/python -m benchmarks --update docs/benchmarks.md
+
+$(BIN)/pip:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.runtime: pyproject.toml | $(BIN)/pip
+	$(INSTALL) .
+	@touch $@
+
+$(VENV)/.toolchain: pyproject.toml | $(BIN)/pip
+	$(INSTALL) '.[toolchain]'
+	@touch $@
+
+# Some tests build with ziglang, whatever else is installed.
+$(VENV)/.dev: pyproject.toml | $(BIN)/pip
+	$(INSTALL) '.[dev,toolchain]'
+	@touch $@ $(VENV)/.runtime $(VENV)/.toolchain
