@@ -2,27 +2,41 @@
 
 from qsmith.api import Estimator, check, estimator
 from qsmith.errors import DataError, FileError, QsmithError, SpecError, ToleranceError, ToolError
+from qsmith.estimators.common import Box
+from qsmith.estimators.covariance import Covariance
+from qsmith.estimators.kalman import Kalman
 from qsmith.estimators.linear import Filter, StateSpace
+from qsmith.estimators.lms import APA, NLMS
+from qsmith.estimators.rls import RLS
 from qsmith.estimators.tracker import Tracker, smooth
 from qsmith.logs import read_log
 from qsmith.runners.result import Result
-from qsmith.spec.declarations import State, Tolerance
+from qsmith.spec.declarations import Composite, Start, State, Tolerance
 from qsmith.spec.flags import Flag
 from qsmith.spec.language import array, flag, limit, loop, optional, present, when, zeros
 from qsmith.spec.signal import Signal
+from qsmith.verify.scenarios import pattern
 from qsmith.version import VERSION
 
 __version__ = VERSION
 __all__ = [
+    "APA",
+    "NLMS",
+    "RLS",
+    "Box",
+    "Composite",
+    "Covariance",
     "DataError",
     "Estimator",
     "FileError",
     "Filter",
     "Flag",
+    "Kalman",
     "QsmithError",
     "Result",
     "Signal",
     "SpecError",
+    "Start",
     "State",
     "StateSpace",
     "Tolerance",
@@ -36,6 +50,7 @@ __all__ = [
     "limit",
     "loop",
     "optional",
+    "pattern",
     "present",
     "read_log",
     "smooth",

@@ -2,22 +2,25 @@
 
 from __future__ import annotations
 
+import dataclasses
 import os
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 from numpy.typing import ArrayLike
 
+from qsmith.dataset import Dataset
 from qsmith.errors import QsmithError, SpecError
-from qsmith.spec.declarations import Spec, State, Tolerance, positive_number
+from qsmith.logs import ColumnMapping, Source, load_dataset
+from qsmith.spec.declarations import Composite, Spec, Start, State, Tolerance, positive_number
 from qsmith.spec.signal import Signal
 from qsmith.spec.source import user_line
 from qsmith.targets import DEFAULT_TARGET, TARGETS, get_target
 
 if TYPE_CHECKING:
     from qsmith.emit.build import Build
-    from qsmith.logs import ColumnMapping, Source
     from qsmith.runners.result import Result
     from qsmith.verify.costs import CostReport
     from qsmith.verify.report import Report
@@ -25,7 +28,7 @@ if TYPE_CHECKING:
 # The later stages are imported where they are used, so that `import qsmith` stays quick.
 
 Tolerances = Mapping[str, ArrayLike | Tolerance]
-PLACES = ("reference", "host", *TARGETS)
+PLACES = ("reference", "double", "host", *TARGETS)
 
 
 class Estimator:
@@ -71,21 +74,24 @@ class Estimator:
         on: str = "host",
         target: str = DEFAULT_TARGET,
         map: ColumnMapping | None = None,
+        start: Mapping[str, ArrayLike] | None = None,
     ) -> Result:
-        """Step through `data`: arrays in physical units by input name, a DataFrame or a path."""
-        from qsmith.logs import load_dataset
-        from qsmith.runners.compiled import run_module
+        """Step through `data`: arrays in physical units by input name, a DataFrame or a path.
+
+        With `start`, each recording begins as NAME_init_from would begin it.
+        """
+        from qsmith.runners.compiled import run_build, run_double
         from qsmith.runners.reference import run_reference
+        from qsmith.tuning.compiler import real_program
 
         _require_place(on)
         get_target(target)
-        dataset = load_dataset(data, self.inputs, map)
+        dataset = _dataset(self.spec, data, map, start)
         if on == "reference":
             return run_reference(self.spec, dataset)
-        build = self.build(target)
-        return run_module(
-            self.spec, build.module, build.interface, build.lowered.offsets, dataset, on
-        )
+        if on == "double":
+            return run_double(self.spec, real_program(self.spec, counts=False), dataset)
+        return run_build(self.build(target), dataset, on)
 
     def cost(self, target: str = DEFAULT_TARGET) -> CostReport:
         """Count instructions and bytes on an emulated core, beside the float32 twin's."""
@@ -93,6 +99,19 @@ class Estimator:
         from qsmith.verify.costs import cost_report
 
         return cost_report(self.build(target), real_program(self.spec, counts=False))
+
+
+def _dataset(
+    spec: Spec, data: Source, mapping: ColumnMapping | None, start: Mapping[str, ArrayLike] | None
+) -> Dataset:
+    dataset = load_dataset(data, spec.inputs, mapping)
+    if start is None:
+        return dataset
+    if spec.start is None:
+        raise QsmithError(f"`{spec.name}` has no start=, so it cannot start from values.")
+    one_step = {name: np.array([value]) for name, value in start.items()}
+    given = dataclasses.replace(load_dataset(one_step, spec.start.inputs), name="start")
+    return dataclasses.replace(dataset, start=given)
 
 
 def _require_place(on: str) -> None:
@@ -118,13 +137,13 @@ def check(
     on: str = "host",
     target: str = DEFAULT_TARGET,
     map: ColumnMapping | None = None,
+    start: Mapping[str, ArrayLike] | None = None,
 ) -> Report:
     """Compare the C with the reference, on `data` or else on seeded scenarios."""
-    from qsmith.logs import load_dataset
     from qsmith.verify.check import check_build
 
     _require_place(on)
-    if on == "reference":
+    if on in ("reference", "double"):
         raise QsmithError(
             "A check compares the C with the reference, so it needs somewhere else to run."
         )
@@ -133,19 +152,23 @@ def check(
     sources: Any = [] if data is None else data if isinstance(data, list | tuple) else [data]
     if data is not None and not sources:
         raise QsmithError("The list of data to check is empty. Leave it out to use scenarios.")
-    datasets = [load_dataset(source, estimator.inputs, map) for source in sources]
+    if start is not None and not sources:
+        raise QsmithError("start= needs data to go on from.")
+    datasets = [_dataset(estimator.spec, source, map, start) for source in sources]
     return check_build(estimator.build(target), datasets, on)
 
 
 def estimator(
     *,
     inputs: Mapping[str, Signal],
-    state: Mapping[str, ArrayLike | State | Estimator] | None = None,
+    state: Mapping[str, ArrayLike | State | Composite | Estimator] | None = None,
     tolerance: Tolerances | None = None,
     outputs: Mapping[str, Signal] | None = None,
     units: Mapping[str, str | Sequence[str]] | None = None,
     flags: Mapping[str, str] | None = None,
     scenarios: Any = None,
+    stress: Any = None,
+    start: Start | None = None,
     rate: float | None = None,
     name: str | None = None,
 ) -> Callable[[Callable[..., Any]], Estimator]:
@@ -155,7 +178,6 @@ def estimator(
     def decorate(step: Callable[..., Any]) -> Estimator:
         try:
             tolerances = _by_name(tolerance, "tolerance").items()
-            listed = scenarios if isinstance(scenarios, list | tuple) else [scenarios]
             spec = Spec(
                 name=getattr(step, "__name__", "") if name is None else name,
                 step=step,
@@ -167,7 +189,9 @@ def estimator(
                 outputs=_by_name(outputs, "outputs"),
                 units=_by_name(units, "units"),
                 flags=_by_name(flags, "flags"),
-                scenarios=() if scenarios is None else tuple(listed),
+                scenarios=_listed(scenarios),
+                stress=_listed(stress),
+                start=start,
                 rate=None if rate is None else positive_number(rate, "rate"),
                 source=source,
             )
@@ -184,7 +208,11 @@ def _by_name(given: Mapping[str, Any] | None, what: str) -> dict[str, Any]:
     return dict(given or {})
 
 
-def _state(given: Any) -> State | Spec:
+def _listed(given: Any) -> tuple[Any, ...]:
+    return () if given is None else tuple(given) if isinstance(given, list | tuple) else (given,)
+
+
+def _state(given: Any) -> State | Composite | Spec:
     if isinstance(given, Estimator):
         return given.spec
-    return given if isinstance(given, State) else State(given)
+    return given if isinstance(given, State | Composite) else State(given)

@@ -19,6 +19,8 @@ class Dataset:
     values: Mapping[str, Floats]  # (steps, *signal.shape) for each input; NaN where absent
     starts: tuple[int, ...] = (0,)  # the first step of each recording
     lines: NDArray[np.int64] | None = None  # each step's line in its file
+    start: Dataset | None = None  # one row of arguments for NAME_init_from, if that is used
+    is_stress: bool = False  # formats must hold its values, but no tolerance applies to it
 
     @property
     def steps(self) -> int:

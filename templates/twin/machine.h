@@ -28,6 +28,7 @@ typedef struct {
     uint8_t *ties; /* 1 on a step with a tie, 2 if following changed a decision */
 
     const double *output_shares, *site_shares; /* one over each tolerance */
+    const double *output_relative; /* the share of its own size that each may be off by, too */
     const int32_t *output_after;
     double *peaks; /* five mean squares for each node; this needs `states` */
 } job;

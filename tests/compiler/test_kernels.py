@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from c_tools import run_program
-from qsmith.emit.files import KERNELS
+from qsmith.emit.kernels import KERNELS
 from qsmith.graph.program import Kind, Node, Op
 from qsmith.lowering import operations
 from qsmith.lowering.costs import splits
@@ -28,7 +28,7 @@ def integer(rng, most):
 
 
 def scaled(rng):
-    return normalised(integer(rng, INT32_MAX), rng.choice([0, rng.randint(-40, 10), -540, 520]))
+    return normalised(integer(rng, INT32_MAX), rng.choice([0, rng.randint(-40, 40), -540, 520]))
 
 
 def exactly(number):
@@ -55,12 +55,28 @@ def with_exponents(count):
     return lambda rng: (0, *(scaled(rng) for _ in range(count)))
 
 
+def with_slack(count):
+    """As products leave them: with a mantissa that is a few bits short."""
+
+    def loose(rng):
+        mantissa, exponent = scaled(rng)
+        return mantissa >> rng.randint(0, 7), exponent
+
+    return lambda rng: (0, *(loose(rng) for _ in range(count)))
+
+
 # Each kernel's operation, and a source of its own number and its arguments.
 TESTED = {
     "round": (Op.ROUND, lambda rng: (rng.randint(1, 31), integer(rng, INT32_MAX))),
     "round64": (Op.ROUND, lambda rng: (rng.randint(1, 63), integer(rng, 2**62))),
     "mul": (Op.MUL_ROUND, split_product),
     "mul_long": (Op.MUL_ROUND, long_product),
+    "mul_saturated": (Op.MUL_SATURATED, lambda rng: (rng.randint(1, 31), *plain(2, WORD)(rng)[1:])),
+    "scaled_limit": (Op.SCALED_LIMIT, with_exponents(3)),
+    "scaled_times_short": (
+        Op.SCALED_TIMES_SHORT,
+        lambda rng: (0, scaled(rng), integer(rng, 65535)),
+    ),
     "mul_wide": (Op.MUL, plain(2, INT32_MAX)),
     "mul_high": (Op.MUL_HIGH, plain(2, WORD)),
     **{
@@ -75,6 +91,7 @@ TESTED = {
         op.name.lower(): (op, with_exponents(1))
         for op in (
             Op.TO_FIXED,
+            Op.TO_WIDE,
             Op.MANTISSA,
             Op.SCALED_NEGATE,
             Op.SCALED_HOLD,
@@ -82,10 +99,14 @@ TESTED = {
             Op.SCALED_RECIPROCAL,
         )
     },
-    **{
-        op.name.lower(): (op, with_exponents(2))
-        for op in (Op.SCALED_ADD, Op.SCALED_MUL, Op.SCALED_LESS)
-    },
+    "scaled_normalise": (Op.SCALED_NORMALISE, with_slack(1)),
+    "scaled_add": (Op.SCALED_ADD, with_slack(2)),
+    "scaled_add_loose": (
+        Op.SCALED_ADD,
+        lambda rng: (operations.LOOSE_SUM, *with_slack(2)(rng)[1:]),
+    ),
+    "scaled_mul": (Op.SCALED_MUL, with_slack(2)),
+    "scaled_less": (Op.SCALED_LESS, with_exponents(2)),
 }
 
 
@@ -108,7 +129,9 @@ def mismatches(source, tmp_path):
     for name, (op, draw) in TESTED.items():
         cases = [draw(rng) for _ in range(CASES)]
         count = len(cases[0])
-        args = [f"row[{i}]" for i in range(1, count)] + ["row[0]"] * bool(cases[0][0])
+        args = [f"row[{i}]" for i in range(1, count)] + ["row[0]"] * (
+            bool(cases[0][0]) and op is not Op.SCALED_ADD
+        )
         args += ["&flags, 1"] * (op in FAULTS)
         rows = ",".join("{" + ",".join(f"{word(x)}" for x in case) + "}" for case in cases)
         blocks.append(f"""{{ static const int64_t rows[][{count}] = {{{rows}}};
@@ -155,7 +178,7 @@ pairs = st.randoms(use_true_random=False).map(scaled)
 @given(pairs, pairs)
 def test_scaled_arithmetic_keeps_28_bits(a, b):
     product, total = operations.scaled_mul(a, b), operations.scaled_add(a, b)
-    assert is_normal(product) and is_normal(total)
+    assert is_normal(total) and (2**28 <= abs(product[0]) < 2**30 or ZERO in (a, b))
     assert abs(worth(product) - worth(a) * worth(b)) <= abs(worth(a) * worth(b)) / 2**27
     assert abs(worth(total) - worth(a) - worth(b)) <= max(abs(worth(a)), abs(worth(b))) / 2**28
     assert operations.scaled_less(a, b) == (worth(a) < worth(b))

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from qsmith.spec.declarations import Spec
 from qsmith.spec.signal import Floats
@@ -18,23 +20,38 @@ class Criterion:
     max: Floats
     rms: Floats
     after: int = 0
+    relative: float = 0.0  # the share of the reference's magnitude that is added to `max`
     is_default: bool = False
 
     @property
     def tightest(self) -> Floats:
         return np.minimum(self.max, self.rms)
 
-    def errors(self, difference: Floats) -> tuple[Floats, Floats]:
-        """The largest and the root-mean-square error of one recording, for each element."""
-        counted = difference.reshape(len(difference), -1)[self.after :]
-        if not len(counted):
-            return np.zeros(self.max.shape), np.zeros(self.max.shape)
-        largest = np.maximum(counted.max(0), -counted.min(0)) + 0.0
-        return largest, np.sqrt(np.einsum("ij,ij->j", counted, counted) / len(counted))
+    @property
+    def is_pointwise(self) -> bool:
+        """Whether one number limits the error on every step, as a proved bound does."""
+        return not self.after and not self.relative
 
-    def share(self, largest: Floats, rms: Floats) -> Floats:
-        """The share of its tolerance that each element uses. Above 1 it fails."""
-        return np.nan_to_num(np.maximum(largest / self.max, rms / self.rms), nan=np.inf)
+    def judge(self, ours: Floats, ideal: Floats) -> Errors:
+        """Compare one recording, with a row for each step."""
+        ours, ideal = (values.reshape(len(values), -1)[self.after :] for values in (ours, ideal))
+        if not len(ours):
+            return Errors(*np.zeros((4, len(self.max))))
+        with np.errstate(all="ignore"):
+            sizes = abs(ours - ideal)
+            used = sizes / (self.max + self.relative * abs(ideal)) if self.relative else sizes
+            largest, rms = sizes.max(0), np.sqrt(np.einsum("ij,ij->j", sizes, sizes) / len(sizes))
+            share = np.maximum(used.max(0) if self.relative else largest / self.max, rms / self.rms)
+        return Errors(
+            largest, rms, np.where(np.isnan(share), np.inf, share), used.argmax(0) + self.after
+        )
+
+
+class Errors(NamedTuple):
+    largest: Floats
+    rms: Floats
+    share: Floats  # of the tolerance; above 1 it fails
+    worst_step: NDArray[Any]
 
 
 @dataclass(frozen=True)
@@ -59,5 +76,7 @@ def declared_criteria(spec: Spec, shapes: Mapping[str, tuple[int, ...]]) -> dict
                 f"The tolerance of `{name}` does not fit its shape, {shapes[name]}.",
                 "Give one number, or one for each element.",
             ) from None
-        criteria[name] = Criterion(limits[0], limits[1], tolerance.after)
+        criteria[name] = Criterion(
+            limits[0], limits[1], tolerance.after, tolerance.relative, not tolerance.firm
+        )
     return criteria

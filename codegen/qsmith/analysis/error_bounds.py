@@ -55,6 +55,7 @@ class LinearView:
         found = {
             "every input is present": any(n.op is Op.PRESENT for n in self.program.nodes()),
             "nothing is held at a declared bound": bool(limits(self.program, _BOUNDS)),
+            "the state comes from init, not init_from": self.program.start is not None,
         }
         return tuple(condition for condition, needed in found.items() if needed)
 

@@ -195,6 +195,8 @@ def model(
         for variable in program.variables(Role.STATE)
         for i, value in enumerate(variable.initial)
     }
+    if program.start and not assumptions.present:
+        initial |= _started(program.start, initial)
     free = {
         cell: Abstract({state_symbol(cell): 1.0}, spans[cell] if spans else variable_span(cell[0]))
         for cell in initial
@@ -222,6 +224,18 @@ def model(
         for cell in initial
     }
     return Model(first, later, System(updates, first.spans, later.spans | known), initial)
+
+
+def _started(start: Program, initial: Mapping[Cell, Abstract]) -> dict[Cell, Abstract]:
+    """The states that NAME_init_from can set, each as a symbol for all that it may start as."""
+    after = Sweep(start, {}, Assumptions(), first=True).memory
+    return {
+        cell: Abstract(
+            {Symbol(Origin.OPAQUE, *cell): 1.0}, intervals.hull(value.span, after[cell].span)
+        )
+        for cell, value in initial.items()
+        if cell in after and not (value.known and after[cell].span == value.span)
+    }
 
 
 def _is_source(form: Form) -> bool:

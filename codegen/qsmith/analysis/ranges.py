@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 
 from qsmith.analysis.guide import Ranges, coarse
 from qsmith.analysis.linear import Model, Row, model, state_symbol
-from qsmith.analysis.sweep import ONE, Assumptions, Cell, Symbol, ancestors, variable_span
+from qsmith.analysis.sweep import ONE, Assumptions, Cell, Sweep, Symbol, ancestors, variable_span
 from qsmith.graph import intervals
 from qsmith.graph.intervals import EVERYTHING, Interval
 from qsmith.graph.program import Node, Op, Program, Variable, repeats
@@ -43,6 +43,13 @@ def derive_ranges(program: Program, assumptions: Assumptions = _NOTHING) -> Rang
     for variable, span in (*((cell[0], s) for cell, s in spans.items()), *stored):
         ranges[variable] = intervals.hull(span, ranges.get(variable, span))
     return ranges
+
+
+def first_step_ranges(program: Program) -> Ranges:
+    """For a program that reads no state."""
+    hulls = Sweep(program, {}, _NOTHING, first=True).hulls
+    stored = {node.target: span for node, span in hulls.items() if node.op is Op.STORE}
+    return dict[Node | Variable, Interval]([*hulls.items(), *stored.items()])
 
 
 def _self_bounded(
@@ -184,6 +191,28 @@ class _Unlimited(Rewriter):
 
     def statement(self, node: Node) -> Node | None:
         return self.get(node.args[0]) if node in self.idle else super().statement(node)
+
+
+def without_unit_ratios(program: Program) -> Program:
+    """x / x is 1 where x is never zero. A covariance's structural zeros leave many of these."""
+    ratios = {
+        node: x
+        for node in program.nodes()
+        for inverse, x in ((node.args, node.args[::-1]) if node.op is Op.MUL else ())
+        if inverse.op is Op.RECIPROCAL and inverse.args[0] is x
+    }
+    ranges = derive_ranges(program) if ratios else {}
+    ones = {node for node, x in ratios.items() if intervals.absolute(ranges.get(x, (0, 0)))[0] > 0}
+    return _Ones(program, ones).run() if ones else program
+
+
+class _Ones(Rewriter):
+    def __init__(self, program: Program, ones: set[Node]) -> None:
+        super().__init__(program)
+        self.ones = ones
+
+    def statement(self, node: Node) -> Node | None:
+        return self.builder.constant(1.0) if node in self.ones else super().statement(node)
 
 
 def require_stable(program: Program) -> None:

@@ -46,6 +46,7 @@ def _stores(program: Program) -> dict[Variable, Node]:
         node.target: node
         for node in program.body
         if node.op is Op.STORE
+        and node.target not in program.started
         and (node.target.role, node.target.kind, node.target.length)
         == (Role.STATE, Kind.REAL, None)
     }

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+import scipy.linalg
 import scipy.sparse
 from scipy.sparse.csgraph import connected_components
 
@@ -42,16 +43,46 @@ def dense(matrix: Matrix) -> Floats:
     return array
 
 
+def _triangular(A: Matrix, B: Matrix, C: Matrix) -> tuple[Matrix, Matrix, Matrix]:
+    """The same system with each feedback loop in Schur form.
+
+    Squaring a direct form loses digits so fast that the response would mean nothing.
+    """
+    loops = [loop for loop in feedback_loops(A) if 1 < len(loop) <= _MAX_DENSE]
+    if not loops:
+        return A, B, C
+    identity: Matrix = scipy.sparse.eye_array(A.shape[0], format="lil")
+    identity = dense(identity) if isinstance(A, np.ndarray) else identity
+    forward, back, change = (
+        identity.copy(),
+        identity.copy(),
+        A - identity,
+    )  # slow poles keep their digits this way
+    forms = []
+    for loop in loops:
+        block, (scale, _) = scipy.linalg.matrix_balance(
+            dense(change[loop][:, loop]), permute=False, separate=True
+        )
+        form, rotation = scipy.linalg.schur(block)
+        forms.append(form)
+        forward[np.ix_(loop, loop)] = scale[:, None] * rotation
+        back[np.ix_(loop, loop)] = rotation.T / scale
+    changed = back @ change @ forward
+    changed = changed if isinstance(A, np.ndarray) else changed.tolil()
+    for loop, form in zip(loops, forms, strict=True):
+        changed[np.ix_(loop, loop)] = form
+    return changed + identity, back @ B, C @ forward
+
+
 def _squares(A: Matrix, B: Matrix) -> tuple[list[Matrix], Floats]:
     """A, A², A⁴ and so on until one is small, and how large each state gets under impulses.
 
     Small means a norm of at most ½ once each state is scaled to its own size. Unscaled, states
     twenty decades apart would make every norm useless.
     """
-    power = A.astype(np.longdouble)  # squaring a direct form loses digits fast
-    squares, energy, sizes = [], B @ B.T, np.zeros(A.shape[0])
+    power, squares, energy, sizes = A, [], B @ B.T, np.zeros(A.shape[0])
     for _ in range(_MAX_SQUARINGS):
-        squares.append(power.astype(float))
+        squares.append(power)
         sizes = np.maximum(sizes, np.sqrt(abs(energy.diagonal())))
         sizes = np.maximum(sizes, 1e-4 * (abs(A) @ sizes))  # for one whose drives cancel
         all_reached = not (abs(A) @ sizes)[sizes == 0].any()
@@ -92,7 +123,7 @@ class Response:
 
     def __init__(self, A: Matrix, B: Matrix, C: Matrix) -> None:
         convert = dense if A.shape[0] <= _MAX_DENSE else scipy.sparse.csr_array
-        self.A, self.B, self.C = convert(A), convert(B), convert(C)
+        self.A, self.B, self.C = map(convert, _triangular(*map(convert, (A, B, C))))
         self.tail = np.zeros((C.shape[0], B.shape[1]))
         self.total = np.zeros_like(self.tail)  # the sum of magnitudes so far
 

@@ -50,7 +50,7 @@ class Abstract(NamedTuple):
 
 @dataclass(frozen=True)
 class Assumptions:
-    present: bool = False  # every optional input is there
+    present: bool = False  # every optional input is there, and NAME_init gave the first state
     inactive: frozenset[Node] = frozenset()  # LIMITs that do nothing
     noisy: bool = False  # each real operation adds a noise symbol of its own
 
@@ -171,7 +171,7 @@ class Sweep:
             return clamped
         if node in self.assumptions.inactive:
             return args[0]
-        if node.kind is Kind.SCALED or any(arg.kind is Kind.SCALED for arg in node.args):
+        if op is Op.MUL_SATURATED or any(n.kind is Kind.SCALED for n in (node, *node.args)):
             return self._opaque(node, _own_span(node.kind, node.lo, node.hi), args)
         spans = [arg.span for arg in args]
         if node.site is not None:  # rounding may tip a decision that is on the edge of its range
@@ -191,6 +191,16 @@ class Sweep:
             if factor.known:
                 return self._linear(node, [(step * factor.span[0], other)], noise=noise)
         span = intervals.bounds(Op.MUL, [arg.span for arg in args], node.args[0] is node.args[1])
+        for inner, x in (node.args, node.args[::-1]) if node.op is Op.MUL else ():
+            is_multiple = inner.op is Op.SUM and inner.args == (x,) and not inner.value
+            if is_multiple or (inner.op is Op.MUL and x in inner.args):  # (a·x)·x has a's sign
+                a = (
+                    (inner.weights[0],) * 2
+                    if is_multiple
+                    else self._value(inner.args[inner.args[0] is x]).span
+                )
+                square = intervals.bounds(Op.MUL, [self._value(x).span] * 2, square=True)
+                span = intervals.meet(span, intervals.times(a, square))
         return self._opaque(node, intervals.weighted([(step, span), (1, noise or (0, 0))], 0), args)
 
     def _clamped_input(self, node: Node, args: list[Abstract]) -> Abstract | None:

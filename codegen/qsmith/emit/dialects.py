@@ -133,6 +133,8 @@ class Dialect:
             bare = node.kind is Kind.INTEGER and all(n.op is Op.CONST for n in node.args[1:])
             return choice.cast(ctype) if bare else choice
         symbol, binding = _INFIX[node.op]
+        if node.op is Op.LESS and node.args[0].op is Op.CONST:
+            symbol, args = ">", args[::-1]
         tighter = Binding.COMPARISON if binding is Binding.LOGIC else Binding(binding + 1)
         return Expression(f"{args[0].within(tighter)} {symbol} {args[1].within(tighter)}", binding)
 
@@ -181,8 +183,10 @@ class Integers(Dialect):
                 value = self.call("round" + "64" * wide, args[0], str(node.value))
             case Op.ABS | Op.MIN | Op.MAX | Op.LIMIT:
                 value = self.call(op.name.lower() + "64" * wide, *args, *flag)
-            case Op.SCALED_SHIFT:
-                return self.call("scaled_shift", args[0], str(node.value))
+            case Op.SCALED_ADD if node.value:
+                return self.call("scaled_add_loose", *args)
+            case Op.SCALED_SHIFT | Op.MUL_SATURATED:
+                return self.call(op.name.lower(), *args, str(node.value))
             case Op.PRESENT | Op.NOT | Op.SELECT | Op.MUL | Op.LESS | Op.EQUAL | Op.AND | Op.OR:
                 return super().operation(node, args, flag)
             case _:

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import PurePath
 
 import numpy as np
 
 from qsmith.analysis.criteria import Accuracy
-from qsmith.emit.interface import Field
+from qsmith.emit.interface import Field, Interface
 from qsmith.emit.names import Namespace, ascii_name
 from qsmith.emit.text import (
     comment_text,
@@ -23,7 +23,7 @@ from qsmith.emit.text import (
 from qsmith.graph.program import Kind
 from qsmith.lowering.lower import Lowered
 from qsmith.spec.declarations import Spec
-from qsmith.spec.signal import element_name
+from qsmith.spec.signal import Signal, element_name
 
 
 @dataclass(frozen=True)
@@ -82,6 +82,7 @@ def accuracy_text(accuracy: Accuracy, i: int) -> str:
         for limit, kind in ((criterion.max, ""), (criterion.rms, " rms"))
         if np.isfinite(limit[i])
     ]
+    limits[0] += f" + {100 * criterion.relative:g}%" * bool(criterion.relative)
     parts = [
         f"tolerance {' and '.join(limits)}"
         + f" after {criterion.after} steps" * bool(criterion.after)
@@ -119,8 +120,19 @@ class Describer:
         self.spec, self.lowered, self.accuracy = spec, lowered, accuracy
         self.stems = Namespace()
 
-    def input(self, item: Field) -> Description:
-        signal = self.spec.inputs[item.name]
+    def structs(self, interface: Interface) -> dict[str, list[Description]]:
+        start = self.spec.start.inputs if self.spec.start else {}
+        describers: dict[str, Callable[[Field], Description]] = {
+            "input": lambda item: self.input(item, self.spec.inputs[item.name], "IN"),
+            "start": lambda item: self.input(item, start[item.name], "START"),
+            "output": self.output,
+            "state": self.state,
+        }
+        return {
+            kind: list(map(describers[kind], fields)) for kind, fields in interface.structs.items()
+        }
+
+    def input(self, item: Field, signal: Signal, side: str) -> Description:
         if item.is_validity:
             return Description(
                 declaration(item), [f"false if {comment_text(item.name)} is absent on this step"]
@@ -138,7 +150,7 @@ class Describer:
             )
             for unit, scale, offset, lo, hi in zip(*(part.flat for part in parts), strict=True)
         ]
-        return self._described(item, "IN", elements)
+        return self._described(item, side, elements)
 
     def output(self, item: Field) -> Description:
         if item.member.ctype == "bool":

@@ -38,10 +38,20 @@ class Interface:
     inputs: tuple[Field, ...]
     outputs: tuple[Field, ...]
     states: tuple[Field, ...]
+    starts: tuple[Field, ...]  # the arguments of NAME_init_from
+
+    @property
+    def structs(self) -> dict[str, tuple[Field, ...]]:
+        found = {"input": self.inputs, "output": self.outputs, "state": self.states}
+        return found | ({"start": self.starts} if self.starts else {})
 
     def places(self) -> dict[Variable, str]:
         found = {}
-        for pointer, fields in (("in", self.inputs), ("out", self.outputs), ("s", self.states)):
+        for pointer, fields in (
+            ("in", self.inputs + self.starts),
+            ("out", self.outputs),
+            ("s", self.states),
+        ):
             for field in fields:
                 for variable in field.variables:
                     element = (
@@ -54,9 +64,11 @@ class Interface:
 
 
 def lay_out(program: Program, dialect: Dialect) -> Interface:
-    return Interface(
-        *(_fields(program, role, dialect) for role in (Role.INPUT, Role.OUTPUT, Role.STATE))
+    inputs, outputs, states = (
+        _fields(program, role, dialect) for role in (Role.INPUT, Role.OUTPUT, Role.STATE)
     )
+    starts = _fields(program.start, Role.INPUT, dialect) if program.start else ()
+    return Interface(inputs, outputs, states, starts)
 
 
 def _fields(program: Program, role: Role, dialect: Dialect) -> tuple[Field, ...]:

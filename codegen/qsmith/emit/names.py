@@ -37,20 +37,20 @@ def ascii_name(name: str) -> str:
 
 class Namespace:
     def __init__(self, *taken: str) -> None:
-        self._taken = set(taken)
+        self.taken = set(taken)
         self._counts: dict[str, int] = {}
 
     def claim(self, wanted: str) -> str:
         """A fresh name that is as near to `wanted` as is safe."""
-        name = ascii_name(wanted)
+        name = ascii_name(wanted.lower() if "." in wanted and wanted.isupper() else wanted)
         is_macro_like = len(name) > 1 and name.upper() == name
         unsafe = name in _RESERVED or is_macro_like or name.endswith("_t")
         return self.unique(f"{name}_" if unsafe else name)
 
     def unique(self, name: str) -> str:
         candidate = name
-        while candidate in self._taken:
+        while candidate in self.taken:
             self._counts[name] = count = self._counts.get(name, 1) + 1
             candidate = f"{name.rstrip('_')}_{count}" + "_" * name.endswith("_")
-        self._taken.add(candidate)
+        self.taken.add(candidate)
         return candidate

@@ -12,6 +12,7 @@ from qsmith.emit.names import Namespace
 from qsmith.emit.text import WIDTH, comment, wrapped
 from qsmith.graph.guards import flag_guards
 from qsmith.graph.program import Block, Kind, Node, Op, Program, Role, Variable, users, walk
+from qsmith.spec.flags import Flag
 from qsmith.spec.source import Source
 
 _MAX_INLINE = 76  # characters
@@ -63,7 +64,7 @@ class Printer:
         indent = _INDENT * self._depth
         if source != self._source:
             gap = [""] * bool(self.lines and not self.lines[-1].endswith("{"))
-            heading = comment(textwrap.shorten(f"{source}: {source.text}", 280), len(indent))
+            heading = comment(textwrap.shorten(source.heading, 280), len(indent))
             self.lines += gap + [indent + line for line in heading]
             self._source = source
         lines = wrapped(text, len(indent))
@@ -133,6 +134,7 @@ class Printer:
                 runs_at[node] = last
             elif len(found) == 1 and block[owner[found[0]]] is found[0]:
                 same_line = found[0].source == node.source or not node.source.target
+                same_line |= found[0].op is Op.STORE and found[0].args[0] is node
                 runs_at |= {node: last} if same_line else {}
         return set(runs_at)
 
@@ -166,7 +168,7 @@ class Printer:
     def _name(self, node: Node) -> str:
         """After where the value goes, or came from, or else the name that its line assigns."""
         stored = [user.target for user in self.users[node] if user.op is Op.STORE]
-        if stored and node.op is not Op.LOAD and stored[-1].name:
+        if stored and node.op is not Op.LOAD and stored[-1].name and node.flag != Flag.INPUT_RANGE:
             return _element(stored[-1])
         origin = node
         while origin.op in (Op.LIMIT, Op.SELECT, Op.PRESENT) and not node.source.target:
@@ -219,12 +221,14 @@ class Printer:
             value = self.dialect.converted(
                 first, node.args[0], self.dialect.storage_type(node.target)
             )
+            computed = node.args[0].op not in (Op.CONST, Op.LOAD) and not first.text.isidentifier()
+            source = node.args[0].source if computed else node.source
             note = (
-                ""
-                if first.text.isidentifier() or node.target.role is Role.OUTPUT
-                else self.describe(node.args[0])
+                self.describe(node.args[0])
+                if computed and node.target.role is not Role.OUTPUT
+                else ""
             )
-            self._write(node.source, f"{self._place(node)} = {value.text};", note)
+            self._write(source, f"{self._place(node)} = {value.text};", note)
         elif node.op is Op.IF:
             then, otherwise = node.blocks
             test = first.text if then else f"!{first.within(Binding.ATOM)}"

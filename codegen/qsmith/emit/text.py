@@ -40,6 +40,19 @@ def wrapped(statement: str, indent: int) -> list[str]:
     return [*lines, margin + statement]
 
 
+def fitted(code: str) -> str:
+    """Wrap the statements of a template that a long prefix has made too wide."""
+    lines = []
+    for line in code.splitlines():
+        is_statement = not line.lstrip().startswith(("#", "/*", "*")) and "/*" not in line
+        lines += (
+            wrapped(line.lstrip(), len(line) - len(line.lstrip()))
+            if is_statement and len(line) > WIDTH
+            else [line]
+        )
+    return "\n".join(lines) + "\n"
+
+
 def string_literal(text: str) -> str:
     escaped = (
         chr(byte) if 32 <= byte < 127 and chr(byte) not in '"\\?*' else f"\\{byte:03o}"

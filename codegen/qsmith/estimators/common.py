@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import dataclass
+from numbers import Integral
 from typing import Any, TypedDict
 
 import numpy as np
@@ -10,6 +12,7 @@ from numpy.typing import ArrayLike
 
 from qsmith.api import Tolerances
 from qsmith.errors import SpecError
+from qsmith.spec.declarations import Start, State, Tolerance
 from qsmith.spec.signal import Floats, Signal, finite_array
 
 
@@ -29,7 +32,8 @@ def settings(options: Mapping[str, Any], **defaults: Any) -> dict[str, Any]:
     unknown = set(options) - set(RateOptions.__annotations__)
     if unknown:
         raise SpecError(f"There is no option named {', '.join(sorted(unknown))}.")
-    merged = defaults | {key: value for key, value in options.items() if value is not None}
+    options = {key: value for key, value in options.items() if value is not None}
+    merged = defaults | options
     given, pinned = options.get("tolerance") or {}, options.get("outputs") or {}
     if isinstance(given, Mapping):
         usual = {k: v for k, v in defaults.get("tolerance", {}).items() if k not in pinned}
@@ -56,3 +60,101 @@ def require_matrix(value: ArrayLike, what: str, rows: int | None, columns: int |
         wanted = f"{rows or 'some'} rows and {columns or 'some'} columns"
         raise SpecError(f"{what} must have {wanted}, but has shape {np.shape(value)}.")
     return array
+
+
+def require_vector(value: ArrayLike, what: str, size: int) -> Floats:
+    """One number stands for every element."""
+    array = finite_array(value, what)
+    if array.size not in (1, size) or array.ndim > 1:
+        raise SpecError(f"{what} must be one number or {size}, but has shape {array.shape}.")
+    return np.broadcast_to(array, size)
+
+
+def require_count(value: object, what: str, least: int, most: int) -> int:
+    if (
+        isinstance(value, bool)
+        or not isinstance(value, Integral)
+        or not least <= int(value) <= most
+    ):
+        raise SpecError(f"{what} must be a whole number from {least} to {most}, not {value!r}.")
+    return int(value)
+
+
+@dataclass(frozen=True, eq=False)
+class Box:
+    """Each element lies between its `lo` and its `hi`."""
+
+    lo: ArrayLike
+    hi: ArrayLike
+
+
+def parameter_state(
+    bound: ArrayLike | Box, theta0: ArrayLike | None, size: int, what: str
+) -> State:
+    """Parameters within `bound`, from `theta0`, or else from as near zero as they can be."""
+    if isinstance(bound, Box):
+        lo, hi = (require_vector(end, f"{what}'s bound", size) for end in (bound.lo, bound.hi))
+    else:
+        hi = require_vector(bound, f"{what}'s bound", size)
+        lo = -hi
+    if (lo >= hi).any():
+        raise SpecError(f"{what}'s bound must be positive, or a Box whose lo is below its hi.")
+    first = (
+        np.clip(0.0, lo, hi) if theta0 is None else require_vector(theta0, f"{what}'s theta0", size)
+    )
+    if ((first < lo) | (first > hi)).any():
+        raise SpecError(f"{what}'s theta0 must lie within its bound.")
+    return State(first, lo, hi)
+
+
+def bounds_of(state: State) -> tuple[Floats, Floats]:
+    assert state.bounds is not None
+    return state.bounds
+
+
+def full_scale(signal: Signal) -> Floats:
+    """The largest magnitude of each element, or 1 for one that is always zero."""
+    largest = np.maximum(-signal.lo, signal.hi)
+    return np.where(largest > 0, largest, 1.0)
+
+
+def rounded(values: ArrayLike, digits: int) -> Floats:
+    """So that the last bits of a machine's linear algebra reach no generated file."""
+    nudged = np.asarray(values, float) * (1 + 10.0 ** -(digits + 3) / 3)
+    return np.array([float(f"{value:.{digits}g}") for value in nudged.flat]).reshape(nudged.shape)
+
+
+def aim(limit: ArrayLike, relative: float = 0.0) -> Tolerance:
+    """A default tolerance."""
+    return Tolerance(rounded(limit, 2), relative=relative, firm=False)
+
+
+def start_from_estimate(name: str, lo: Floats, hi: Floats, most_variance: Floats) -> Start:
+    """NAME_init_from for an estimator with the state `name`, and a Covariance named P."""
+
+    def start(s: Any, variance: Any, **estimate: Any) -> None:
+        setattr(s, name, estimate[name])
+        s.P.restart(variance)
+
+    def step_for(largest: Floats, bits: int) -> Floats:
+        return np.asarray(np.ldexp(1.0, np.frexp(largest)[1] - bits))
+
+    estimate = Signal(lo, hi, resolution=step_for(np.maximum(-lo, hi), 30))
+    variance = Signal(0, most_variance, resolution=step_for(most_variance, 52))
+    return Start(start, **{name: estimate}, variance=variance)
+
+
+def solve_positive(matrix: Any, right: Any) -> list[Any]:
+    """Solve a small positive definite system, which needs no pivots, from its upper triangle."""
+    rows, values, size = [list(row) for row in matrix], list(right), len(matrix)
+    for k in range(size):
+        shares = [entry / rows[k][k] for entry in rows[k][k + 1 :]]
+        for i, share in enumerate(shares, k + 1):
+            rows[i][i:] = [
+                entry - share * above for entry, above in zip(rows[i][i:], rows[k][i:], strict=True)
+            ]
+            values[i] = values[i] - share * values[k]
+        rows[k][k + 1 :], values[k] = shares, values[k] / rows[k][k]
+    for k in reversed(range(size)):
+        values[k] = values[k] - sum(rows[k][i] * values[i] for i in range(k + 1, size))
+    return values

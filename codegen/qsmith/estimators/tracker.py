@@ -10,7 +10,7 @@ import numpy as np
 from qsmith.api import Estimator, estimator
 from qsmith.dataset import Dataset
 from qsmith.errors import QsmithError
-from qsmith.estimators.common import Options, require_signal, settings
+from qsmith.estimators.common import Options, aim, require_signal, rounded, settings
 from qsmith.estimators.tracker_design import TrackerDesign, design_tracker
 from qsmith.logs import load_dataset
 from qsmith.runners.result import Result
@@ -45,13 +45,13 @@ def Tracker(
     require_signal(y, "A Tracker's y")
     design = design_tracker(order, rate, noise, lipschitz, gamma)
     gains, response = np.array(design.gains), _impulse_response(design, rate)
-    swing = _two_digits(abs(response).sum(1) * float(y.hi - y.lo) / 2)
+    swing = rounded(abs(response).sum(1) * float(y.hi - y.lo) / 2, 2)
     level = np.eye(order + 1)[0]
     middle, initial = level * (y.lo + y.hi) / 2, level * np.clip(0, y.lo, y.hi)
     # Without gaps the estimates are bounded by proof. A gap lets them ramp without limit.
     bounds = (middle - BOUND_ROOM * swing, middle + BOUND_ROOM * swing) if y.may_be_absent else ()
     deviation = noise * np.sqrt((response**2).sum(1))
-    tolerance = _two_digits(np.maximum(NOISE_SHARE * deviation, 2.0**-20 * (abs(middle) + swing)))
+    tolerance = aim(np.maximum(NOISE_SHARE * deviation, 2.0**-20 * (abs(middle) + swing)))
     unit = str(y.units) or "1"
 
     @estimator(
@@ -63,7 +63,12 @@ def Tracker(
                 *(f"{unit}/s{f'^{j}' * (j > 1)}" for j in range(1, order + 1)),
             ]
         },
-        **settings(options, name="tracker", rate=rate, tolerance={"estimate": tolerance}),
+        **settings(
+            options,
+            name="tracker",
+            rate=rate,
+            tolerance={"estimate": tolerance},
+        ),
     )
     def step(s: Any, y: Any) -> dict[str, Any]:
         s.f[0] = np.where(present(y) & ~s.started, y, s.f[0])
@@ -92,11 +97,6 @@ def _impulse_response(design: TrackerDesign, rate: float) -> Floats:
         if (abs(later).sum(1) <= 1e-4 * abs(response).sum(1)).all():
             break
     return response
-
-
-def _two_digits(values: Floats) -> Floats:
-    """So that the last bits of a machine's matrix products reach no generated file."""
-    return np.array([float(f"{value * 1.0000001:.2g}") for value in values])
 
 
 def smooth(

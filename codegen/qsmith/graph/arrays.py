@@ -10,6 +10,7 @@ from typing import Any
 
 from qsmith.spec.backend import Primitive
 from qsmith.spec.declarations import Spec
+from qsmith.spec.signal import Signal
 from qsmith.spec.source import Source
 
 
@@ -68,5 +69,7 @@ class ArrayGraph:
     """The body's parameters are the states. Its results are the outputs, then the new states."""
 
     spec: Spec
+    inputs: Mapping[str, Signal]
     body: Region
     output_shapes: Mapping[str, tuple[int, ...]]
+    start: ArrayGraph | None = None  # of NAME_init_from

@@ -7,6 +7,7 @@ one printer serve both.
 from __future__ import annotations
 
 import enum
+import functools
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
@@ -64,9 +65,13 @@ class Op(enum.Enum):
     SHIFT_DOWN = enum.auto()
     MUL_ROUND = enum.auto()
     MUL_HIGH = enum.auto()
+    MUL_SATURATED = enum.auto()
     TO_SCALED = enum.auto()
     TO_FIXED = enum.auto()
+    TO_WIDE = enum.auto()
     SCALED_TIMES = enum.auto()
+    SCALED_TIMES_SHORT = enum.auto()
+    SCALED_NORMALISE = enum.auto()
     SCALED_SHIFT = enum.auto()
     SCALED_NEGATE = enum.auto()
     SCALED_ADD = enum.auto()
@@ -75,6 +80,7 @@ class Op(enum.Enum):
     SCALED_SQRT = enum.auto()
     SCALED_LESS = enum.auto()
     MANTISSA = enum.auto()
+    SCALED_LIMIT = enum.auto()
     SCALED_HOLD = enum.auto()
 
 
@@ -117,6 +123,7 @@ class Node:
     site: int | None = None  # numbers the decisions, which rounding can tip either way
     free: bool = False  # a decision that leads to the same result either way
     claimed: bool = False  # its bounds come from analysis, not from its arguments' bounds
+    slack: int = 0  # the leading bits that a SCALED number's mantissa may lack
     # An INTEGER's bounds. For a SCALED number, the bounds of its exponent.
     lo: float = -INFINITY
     hi: float = INFINITY
@@ -148,7 +155,7 @@ class Node:
     @property
     def always_flags(self) -> bool:
         """Its flag counts even if nothing uses its value."""
-        return self.op is Op.RAISE or (self.op is Op.LIMIT and bool(self.flag & _UNCONDITIONAL))
+        return self.op is Op.RAISE or bool(self.flag & _UNCONDITIONAL)
 
 
 _UNCONDITIONAL = Flag.INPUT_RANGE | Flag.STATE_BOUND | Flag.OUTPUT_RANGE | Flag.INNER_RANGE
@@ -162,9 +169,15 @@ class Program:
 
     body: Block
     ports: tuple[Variable, ...]  # every input and output, used or not
+    start: Program | None = None  # NAME_init_from, which stores to the same states
 
     def nodes(self) -> Iterator[Node]:
         return walk(self.body)
+
+    @functools.cached_property
+    def started(self) -> set[Variable]:
+        """The states that may start from other values than their initial ones."""
+        return set(self.start.variables(Role.STATE)) if self.start else set()
 
     def variables(self, *roles: Role) -> list[Variable]:
         used = (node.variable for node in self.nodes() if node.variable)

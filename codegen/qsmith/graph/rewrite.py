@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+from collections.abc import Collection
 
 from qsmith.graph.builder import Builder
 from qsmith.graph.program import Block, Node, Op, Program, Role, Variable, walk
@@ -18,7 +19,7 @@ class Rewriter:
 
     def run(self) -> Program:
         self.block(self.program.body)
-        return without_dead_code(Program(self.builder.finish(), self.program.ports))
+        return without_dead_code(dataclasses.replace(self.program, body=self.builder.finish()))
 
     def block(self, block: Block) -> None:
         for node in block:
@@ -52,8 +53,9 @@ class Rewriter:
         return None
 
 
-def without_dead_code(program: Program) -> Program:
-    """Keep what the outputs and the flags depend on, now or in a later step."""
+def without_dead_code(program: Program, results: Collection[Variable] | None = None) -> Program:
+    """Keep what the flags and the `results` depend on, now or later. By default, the outputs."""
+    results = program.variables(Role.OUTPUT) if results is None else results
     parents: dict[Node, Node] = {}
     stores: dict[Variable, list[Node]] = {}
     for node in program.nodes():
@@ -61,7 +63,7 @@ def without_dead_code(program: Program) -> Program:
         if node.op is Op.STORE:
             stores.setdefault(node.target, []).append(node)
     pending = [node for node in program.nodes() if node.always_flags]
-    pending += [n for v, nodes in stores.items() if v.role is Role.OUTPUT for n in nodes]
+    pending += [n for v, nodes in stores.items() if v in results for n in nodes]
     live: set[Node] = set()
     while pending:
         node = pending.pop()
@@ -82,4 +84,8 @@ def without_dead_code(program: Program) -> Program:
         if node.blocks:  # in place, since a loop's body refers to the loop as its index
             kept = tuple(tuple(child for child in block if child in live) for block in node.blocks)
             object.__setattr__(node, "blocks", kept)
-    return dataclasses.replace(program, body=tuple(node for node in program.body if node in live))
+    kept_body = tuple(node for node in program.body if node in live)
+    states = Program(kept_body, ()).variables(Role.STATE)
+    return Program(
+        kept_body, program.ports, program.start and without_dead_code(program.start, states)
+    )

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 
-from qsmith.graph.program import Kind, Node, Op, Program, Role, users
+from qsmith.graph.program import Kind, Node, Op, Program, Role, Variable, users
 from qsmith.graph.rewrite import Rewriter, without_dead_code
 from qsmith.spec.flags import Flag
 
@@ -27,7 +27,7 @@ def is_scaled_count(node: Node) -> bool:
 
 
 def simplify(program: Program) -> Program:
-    program = _Constants(without_dead_code(program)).run()
+    program = _Constants(_Constants(without_dead_code(program)).run()).run()
     return _Factor(_Flatten(program).run()).run()
 
 
@@ -54,17 +54,57 @@ class _Divisions(Rewriter):
 
 
 class _Constants(Rewriter):
-    """A state that is never assigned is a constant."""
+    """Drop variables that always hold the same thing: a constant, or one value of this step."""
 
     def __init__(self, program: Program) -> None:
         super().__init__(program)
-        self.written = {node.target for node in program.nodes() if node.op is Op.STORE}
+        stored: dict[Variable, set[Node]] = {v: set() for v in program.variables(Role.STATE)}
+        for node in program.nodes():
+            if node.op is Op.STORE:
+                stored.setdefault(node.target, set()).add(node.args[0])
+        self.same = dict.fromkeys(_always_zero(program), self.builder.constant(0.0))
+        for variable, values in stored.items():
+            if variable.role is Role.LOCAL and not variable.length and len(values) == 1:
+                self.same.setdefault(variable, values.pop())
+            elif not values and len(set(variable.initial)) == 1 and variable not in program.started:
+                self.same[variable] = self.builder.constant(variable.initial[0])
 
     def statement(self, node: Node) -> Node | None:
-        is_state = node.op is Op.LOAD and node.target.role is Role.STATE
-        if is_state and node.target not in self.written and len(set(node.target.initial)) == 1:
-            return self.builder.constant(node.target.initial[0])
+        if node.op is Op.LOAD and node.target in self.same:
+            return self.get(self.same[node.target])
         return super().statement(node)
+
+
+def _always_zero(program: Program) -> list[Variable]:
+    """Assume that all which start at zero stay there, and drop those that may not."""
+    variables = program.variables(Role.STATE, Role.LOCAL)
+    zero: set[Variable | Node] = {
+        v for v in variables if v.kind is Kind.REAL and not any(v.initial)
+    }
+    for node in program.start.nodes() if program.start else ():
+        if node.op is Op.STORE and (node.args[0].op is not Op.CONST or node.args[0].value):
+            zero.discard(node.target)
+    size = -1
+    while size != (size := sum(variable in zero for variable in variables)):
+        for node in program.nodes():
+            args = [arg in zero or (arg.op is Op.CONST and not arg.value) for arg in node.args]
+            if node.op is Op.STORE and not args[0]:
+                zero.discard(node.target)
+            (zero.add if _gives_zero(node, args, node.variable in zero) else zero.discard)(node)
+    return [variable for variable in variables if variable in zero]
+
+
+def _gives_zero(node: Node, args: list[bool], variable: bool) -> bool:
+    match node.op:
+        case Op.LOAD:
+            return variable
+        case Op.MUL:
+            return any(args)
+        case Op.SELECT:
+            return all(args[1:])
+        case Op.LIMIT:
+            return args[0] and node.args[1].hi <= 0 <= node.args[2].lo
+    return node.op in (Op.SUM, Op.ABS, Op.MIN, Op.MAX) and all(args) and not node.value
 
 
 def _multiplications(terms: Terms) -> int:
@@ -97,7 +137,8 @@ class _Flatten(Rewriter):
     def _merges(self, weight: float, old: Node, new: Node) -> bool:
         if new.op is not Op.SUM or is_scaled_count(new):
             return False
-        if len(new.args) == 1 and is_power_of_two(new.weights[0]):
+        is_alias = not new.value or is_scaled_count(new.args[0]) or is_count(new.args[0])
+        if len(new.args) == 1 and is_power_of_two(new.weights[0]) and is_alias:
             return True
         after = _multiplications([(weight * inner, arg) for inner, arg in new.terms])
         before = _multiplications([*new.terms, (weight, new)])

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -153,7 +153,8 @@ class Tracer:
         return self._inherit(result, [base, value], lambda a, b: self.put(a, axis, index, b))
 
     def limit(self, x: Traced, lo: Traced, hi: Traced, flag: int) -> Traced:
-        result = self.record(Form.LIMIT, [x, lo, hi], x.shape, False, flag)
+        result = self._fold([x, lo, hi], lambda eager, *xs: eager.limit(*xs, flag))
+        result = result or self.record(Form.LIMIT, [x, lo, hi], x.shape, False, flag)
         return self._inherit(result, [x, lo, hi], self._either)
 
     def flag(self, condition: Traced, flag: int) -> None:
@@ -319,6 +320,36 @@ def _read_input(mode: ValueMode, tracer: Tracer, name: str, signal: Signal, coun
 
 def trace(spec: Spec, counts: bool = True) -> ArrayGraph:
     """Record one step. Its inputs arrive as counts, or else already in physical units."""
+
+    def step(stepper: Stepper, inputs: dict[str, Value]) -> dict[str, Value]:
+        outputs = stepper.step(inputs)
+        stepper.check_outputs(outputs)
+        return outputs
+
+    def start(stepper: Stepper, inputs: dict[str, Value]) -> dict[str, Value]:
+        stepper.start(**inputs)
+        return {}
+
+    graph = _trace(spec, spec.inputs, counts, step)
+    if spec.start is None:
+        return graph
+    started = _trace(spec, spec.start.inputs, counts, start)
+    body, states = started.body, (state for _, state in spec.all_states())
+    # NAME_init runs first, so a state that keeps its initial value is left alone.
+    results = tuple(
+        old if new.op is Form.CONSTANT and (new.detail == state.initial).all() else new
+        for old, new, state in zip(body.parameters, body.results, states, strict=True)
+    )
+    started = dataclasses.replace(started, body=dataclasses.replace(body, results=results))
+    return dataclasses.replace(graph, start=started)
+
+
+def _trace(
+    spec: Spec,
+    signals: Mapping[str, Signal],
+    counts: bool,
+    call: Callable[[Stepper, dict[str, Value]], dict[str, Value]],
+) -> ArrayGraph:
     tracer = Tracer(
         dataclasses.replace(spec.source, text="the inputs, within their ranges", target="")
     )
@@ -328,13 +359,11 @@ def trace(spec: Spec, counts: bool = True) -> ArrayGraph:
         for path, state in spec.all_states()
     }
     tracer.slots.update({path: Value(tracer, payload) for path, payload in states.items()})
-    stepper = Stepper(spec, mode, tracer.slots)
     with spec_errors(spec), running(mode):
-        inputs = {n: _read_input(mode, tracer, n, s, counts) for n, s in spec.inputs.items()}
+        inputs = {n: _read_input(mode, tracer, n, signal, counts) for n, signal in signals.items()}
         tracer.outside = dataclasses.replace(tracer.outside, text="the declared bounds")
-        outputs = stepper.step(inputs)
-        stepper.check_outputs(outputs)
+        outputs = call(Stepper(spec, mode, tracer.slots), inputs)
         results = [tracer.visible(v.payload) for v in (*outputs.values(), *tracer.slots.values())]
     parameters = tuple(payload.node for payload in states.values())
     body = Region(parameters, tuple(tracer.scopes[0].nodes), tuple(results))
-    return ArrayGraph(spec, body, {name: value.shape for name, value in outputs.items()})
+    return ArrayGraph(spec, signals, body, {name: value.shape for name, value in outputs.items()})

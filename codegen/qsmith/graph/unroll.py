@@ -26,7 +26,12 @@ from qsmith.graph.layout import (
 from qsmith.graph.program import Kind, Node, Op, Program, Role, Variable
 from qsmith.spec.backend import Primitive
 from qsmith.spec.flags import Flag
+from qsmith.spec.source import Source
 
+_HEADINGS = {
+    Role.OUTPUT: Source("", 0, "The outputs.", ""),
+    Role.STATE: Source("", 0, "The state, for the next step.", ""),
+}
 _MAX_FUSED_DEPTH = 24
 _MAX_SELECTED = 3  # an axis this short is indexed by comparisons, so its formats stay apart
 
@@ -43,23 +48,23 @@ class _Home:
         return self.variables[0] if self.variables[0].length else None
 
 
-def unroll(graph: ArrayGraph) -> Program:
+def unroll(graph: ArrayGraph, states: list[_Home] | None = None) -> Program:
     spec, body = graph.spec, graph.body
     memory = Memory(Builder(spec.source))
     ports = {}
-    for name, signal in spec.inputs.items():
+    for name, signal in graph.inputs.items():
         length = signal.size if signal.shape else None
         for form, kind in ((Form.INPUT, Kind.REAL), (Form.VALID, Kind.BOOL)):
             if form is Form.INPUT or signal.optional.any():
                 port = Variable(name, Role.INPUT, kind, spec.source, length, signal.shape)
                 ports[form, name] = port
-    context = _Context(memory, ports, _indexed(body))
+    context = _Context(memory, ports, body, _indexed(body))
     count = len(graph.output_shapes)
     outputs = [
         context.home(Role.OUTPUT, name, result, is_large(result.shape))
         for name, result in zip(graph.output_shapes, body.results, strict=False)
     ]
-    states = [
+    states = states or [
         context.home(Role.STATE, path, new, context.needs_buffer(old, new), state.initial.ravel())
         for (path, state), old, new in zip(
             spec.all_states(), body.parameters, body.results[count:], strict=True
@@ -67,7 +72,8 @@ def unroll(graph: ArrayGraph) -> Program:
     ]
     _Scope(context, body, {}, [*outputs, *states]).run(states)
     results = (variable for home in outputs for variable in home.variables)
-    return Program(memory.builder.finish(), (*ports.values(), *results))
+    start = unroll(graph.start, states) if graph.start else None
+    return Program(memory.builder.finish(), (*ports.values(), *results), start)
 
 
 def _indexed(region: Region) -> set[ArrayNode]:
@@ -89,6 +95,7 @@ def _indexed(region: Region) -> set[ArrayNode]:
 class _Context:
     memory: Memory
     ports: Mapping[tuple[Form, str], Variable]
+    body: Region
     indexed: set[ArrayNode]
 
     def needs_buffer(self, *nodes: ArrayNode) -> bool:
@@ -134,6 +141,8 @@ class _Scope:
                 self.uses.update(node.reads())
 
     def run(self, parameters: Sequence[_Home] = ()) -> None:
+        entry = self.builder.source
+        is_top = self.region is self.context.body
         carried = self.region.parameters[len(self.region.parameters) - len(parameters) :]
         for node, home in zip(carried, parameters, strict=True):
             self.arrays[node] = self._read(home)
@@ -148,9 +157,7 @@ class _Scope:
             if array is not None:
                 self.arrays[node] = self._settle(node, array)
         for node, home in zip(self.region.results, self.homes, strict=True):
-            self.builder.source = (
-                home.variables[0].source if node.op is Form.CONSTANT else node.source
-            )
+            self.builder.source = _HEADINGS.get(home.variables[0].role, entry) if is_top else entry
             array = self._array(node)
             self.uses[node] -= 1
             if home.buffer and array.buffer is not home.buffer:
@@ -175,7 +182,12 @@ class _Scope:
         if home.buffer:
             self.memory.write(home.buffer, array)
             return
-        for variable, element in zip(home.variables, self.memory.elements(array), strict=True):
+        pairs = list(zip(home.variables, self.memory.elements(array), strict=True))
+        # A delay line moves its far end first, so that nothing waits in a register.
+        shifts_up = any(
+            x.variable is v for v, (_, x) in zip(home.variables, pairs[1:], strict=False)
+        )
+        for variable, element in reversed(pairs) if shifts_up else pairs:
             self.builder.store(variable, element)
 
     def _readers(self, buffer: Variable) -> list[ArrayNode]:

@@ -8,10 +8,10 @@ from fractions import Fraction
 
 from qsmith.graph import intervals
 from qsmith.graph.program import Kind, Node, Op, Variable
-from qsmith.lowering.context import Context
+from qsmith.lowering.context import OUTPUT_HEADROOM, Context, Reach
 from qsmith.lowering.costs import is_wide
 from qsmith.lowering.numbers import Fixed, Number, Scaled, fit, inward, shift_between, toward_zero
-from qsmith.lowering.operations import WIDE, WORD
+from qsmith.lowering.operations import SATURATED, WIDE, WORD, ZERO
 from qsmith.lowering.scales import lowest_bit
 
 _SCALED_PENALTY = 30  # the instructions that an exponent goes on to cost its users
@@ -71,7 +71,11 @@ def _clamp(cx: Context, node: Node, home: Variable | None) -> Fixed | None:
     value, bounds = cx.number(node.args[0]), (node.args[1].number, node.args[2].number)
     base = cx.scales.bases[node]
     if isinstance(value, Scaled):
-        unit = fit(intervals.magnitude(bounds), base) if math.isfinite(sum(bounds)) else math.inf
+        unit = (
+            fit(intervals.magnitude(bounds), base, SATURATED - 2)
+            if math.isfinite(sum(bounds))
+            else math.inf
+        )
         if home is not None and home.kind is Kind.INTEGER and home.hi > WORD >> 8:
             unit = max(unit, home.unit)
         if not cx.weight(node).absolute * unit < 2 * _SCALED_PENALTY:
@@ -100,12 +104,15 @@ def _scaled_choice(cx: Context, node: Node, args: Sequence[Node]) -> Number:
     result = operands[args[0]]
     if node.op is Op.SELECT:
         return Scaled(_select(cx, cx.condition(node.args[0]), result, operands[args[1]]), unit)
+    if node.op is Op.LIMIT and all(arg.op is Op.CONST and arg in operands for arg in args[1:]):
+        bounds = (operands[arg] for arg in args[1:])
+        return Scaled(builder.scaled(Op.SCALED_LIMIT, result, *bounds, flag=node.flag), unit)
     for op, arg in zip(
         (Op.MAX, Op.MIN) if node.op is Op.LIMIT else (node.op,), args[1:], strict=True
     ):
         if arg in operands:
             pair = (result, operands[arg]) if op is Op.MAX else (operands[arg], result)
-            beyond = builder.scaled(Op.SCALED_LESS, *pair)
+            beyond = _less(cx, *pair)
             if node.flag:
                 builder.effect(Op.RAISE, beyond, node.flag)
             result = _select(cx, beyond, operands[arg], result)
@@ -147,19 +154,23 @@ def _scaled_comparison(cx: Context, node: Node) -> Node:
     builder = cx.builder
     unit = _scaled_unit(cx, node.args, 1.0)
     a, b = (cx.scaled_in(cx.number(arg), unit) for arg in node.args)
-    if any(arg.op is Op.CONST and not arg.value for arg in node.args):
-        return builder.apply(node.op, *(builder.scaled(Op.MANTISSA, x) for x in (a, b)))
-    less = builder.scaled(Op.SCALED_LESS, a, b)
     if node.op is Op.LESS:
-        return less
-    return builder.apply(Op.NOT, builder.apply(Op.OR, less, builder.scaled(Op.SCALED_LESS, b, a)))
+        return _less(cx, a, b)
+    return builder.apply(Op.NOT, builder.apply(Op.OR, _less(cx, a, b), _less(cx, b, a)))
+
+
+def _less(cx: Context, a: Node, b: Node) -> Node:
+    if ZERO in (a.value, b.value):  # the sign alone tells
+        return cx.builder.apply(Op.LESS, *(cx.builder.scaled(Op.MANTISSA, x) for x in (a, b)))
+    return cx.builder.scaled(Op.SCALED_LESS, a, b)
 
 
 def lower_floor(cx: Context, node: Node) -> Fixed:
     builder, arg = cx.builder, node.args[0]
     value = cx.number(arg)
     if isinstance(value, Scaled) and cx.reach(arg) is None:
-        value = cx.in_units(value, 2.0**-8, arg)
+        size = OUTPUT_HEADROOM * min(cx.typical(arg), 2.0**23)
+        value = cx.in_range(value, fit(size, 1.0, SATURATED - 2), arg, Reach((-size, size), False))
     value = cx.narrow(cx.as_fixed(value, arg))
     ratio = Fraction(value.unit).limit_denominator(1 << 16)
     rational = cx.is_exact(arg) and abs(ratio / Fraction(value.unit) - 1) < 1e-12

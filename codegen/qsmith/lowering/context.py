@@ -13,15 +13,18 @@ from qsmith.graph import intervals
 from qsmith.graph.intervals import EVERYTHING, Interval
 from qsmith.graph.program import Node, Op, Program, Role, Variable, users
 from qsmith.lowering.costs import Costs, is_wide
+from qsmith.lowering.hints import caps, destinations
 from qsmith.lowering.integers import IntegerBuilder
 from qsmith.lowering.numbers import Fixed, Number, Scaled, excess_bits, fit, inward, shift_between
-from qsmith.lowering.operations import WIDE, WORD, scaled_constant
+from qsmith.lowering.operations import SATURATED, WIDE, WORD, scaled_constant
 from qsmith.lowering.recipes import Multiplier
 from qsmith.lowering.scales import Key, Scales
 from qsmith.spec.flags import Flag
 
 MARGIN = 1 / 16  # on a derived range, for the errors of rounding
-HEADROOM = 4  # on a measured one
+HEADROOM = 16  # on a measured one, to begin with
+OUTPUT_HEADROOM = 64
+NEGLIGIBLE_BIAS = 1 / 64  # of the tolerance
 EXACT = 1e9  # the price of one step of error in a value that can be exact
 
 
@@ -29,7 +32,12 @@ class Reach(NamedTuple):
     """The range that a format must hold."""
 
     span: Interval
-    derived: bool  # else it is measured, and has to be enforced
+    derived: bool  # else it has to be enforced
+    harmless: bool = False  # a clamp further on makes anything beyond it all the same
+
+    @property
+    def enforced(self) -> Reach:
+        return self._replace(derived=False)
 
     @property
     def magnitude(self) -> float:
@@ -44,20 +52,23 @@ class Plan:
     guide: Guide
     scales: Scales
     costs: Costs
+    headroom: float = HEADROOM  # infinite, to give an exponent to all that has no derived range
 
 
 class Context:
     def __init__(self, plan: Plan, price: float, distrusted: Collection[Key]) -> None:
         self.guide, self.scales, self.costs = plan.guide, plan.scales, plan.costs
         self.price = price  # the instructions that an output's whole tolerance is worth
-        self.distrusted = distrusted
+        self.distrusted, self.headroom = distrusted, plan.headroom
         self.builder = IntegerBuilder(plan.program.ports[0].source)
         self.users = users(plan.program.body)
         self.values: dict[Node, Number] = {}
         self.conditions: dict[Node, Node] = {}
+        self.origins: dict[Node, Scaled] = {}  # of the integers that were made from one, in counts
         self.claims: dict[Node, Key] = {}
         self.blame: dict[Key, float] = {}  # the most error that each value adds
-        self.bound_for = _destinations(plan.program)
+        self.bound_for = destinations(plan.program)
+        self.caps = caps(plan.program, plan.guide.derived)
 
     def typical(self, key: Key) -> float:
         """The largest magnitude that a value is expected to have. Infinite if that is unknown."""
@@ -89,7 +100,7 @@ class Context:
         return Weight(
             max(floor, self.price * given.absolute),
             max(floor, self.price * given.coherent),
-            self.price * given.relative,
+            max(self.price * given.relative, floor * min(self.typical(key), 1e150)),
             (operands[0], operands[1]),
         )
 
@@ -111,7 +122,10 @@ class Context:
         )
 
     def measured(self, key: Key) -> Reach | None:
-        seen = HEADROOM * coarse(intervals.magnitude(self.guide.seen.get(key, (0, 0))))
+        is_output = isinstance(key, Variable) and key.role is Role.OUTPUT
+        seen = (OUTPUT_HEADROOM if is_output else self.headroom) * coarse(
+            intervals.magnitude(self.guide.seen.get(key, (0, 0)))
+        )
         derived = self.derived(key)
         if not 0 < seen < (derived.magnitude if derived else math.inf):
             return derived
@@ -119,7 +133,9 @@ class Context:
 
     def reach(self, key: Key) -> Reach | None:
         """The derived range if its looseness costs little, since it can never saturate."""
-        derived = self.derived(key)
+        derived, cap = self.derived(key), self.caps.get(key, math.inf)
+        if cap < (derived.magnitude if derived else math.inf):
+            return Reach((-cap, cap), derived=False, harmless=True)
         if derived and (self.weight(key).absolute * derived.magnitude < 2**26 or self._fits(key)):
             return derived
         return self.measured(key)
@@ -136,6 +152,9 @@ class Context:
         node = value.node
         if lo <= node.lo and node.hi <= hi:
             return value
+        if reach.harmless:
+            floored = self.builder.apply(Op.MAX, node, self.builder.constant(lo))
+            return Fixed(self.builder.apply(Op.MIN, floored, self.builder.constant(hi)), value.unit)
         if not reach.derived or node.op is Op.CONST or hi < max(lo, node.lo) or lo > node.hi:
             return Fixed(self.builder.limit(node, min(lo, hi), hi, Flag.OVERFLOW), value.unit)
         claimed = self.builder.claim(node, lo, hi)
@@ -156,7 +175,8 @@ class Context:
         wide: bool,
     ) -> Fixed:
         """Σ weight × value + constant, in counts of `unit`. Each value comes with its size."""
-        price = self.weight(key)
+        price, terms = self.weight(key), list(terms)
+        bias = price.coherent / self.price * unit * len(terms)
         parts: list[tuple[int, Node]] = []
         offset, error = constant / unit, 0.0
         for weight, x, size in terms:
@@ -165,7 +185,9 @@ class Context:
                 offset += multiplier * x.node.number
                 continue
             prices = price.absolute * unit, price.coherent * unit * counts
-            chooser = Multiplier(self.builder, self.costs, x.node, *prices, wide)
+            chooser = Multiplier(
+                self.builder, self.costs, x.node, *prices, wide, bias < NEGLIGIBLE_BIAS
+            )
             recipe = chooser.best(multiplier)
             parts += chooser.terms(recipe)
             error += recipe.rounding + abs(recipe.miss) * counts
@@ -177,11 +199,23 @@ class Context:
         builder = self.builder
         if isinstance(value, Scaled) and offset:
             reach = self.measured(key)
-            value = self.in_units(value, fit(reach.magnitude, unit) if reach else unit, key)
+            value = self.in_units(
+                value, fit(reach.magnitude, unit, SATURATED - 2) if reach else unit, key
+            )
         if isinstance(value, Scaled):
             node = self.scaled_in(Scaled(value.node, value.unit), unit)
             if value.times is None:
                 return Fixed(builder.scaled(Op.TO_FIXED, node), unit)
+            cut = excess_bits(value.times.magnitude, 2**16 - 2)
+            if (
+                self._short_loss(key, value, cut)
+                < self.costs.scaled_times - self.costs.scaled_times_short
+            ):
+                node = builder.scaled(Op.SCALED_SHIFT, node, value=cut)
+                return Fixed(
+                    builder.scaled(Op.SCALED_TIMES_SHORT, node, builder.shifted(value.times, -cut)),
+                    unit,
+                )
             up = max(0, -excess_bits(value.times.magnitude * 2.0**31) + 31)
             node = builder.scaled(Op.SCALED_SHIFT, node, value=-up)
             return Fixed(
@@ -207,6 +241,33 @@ class Context:
             value = Fixed(builder.limit(value.node, -most, most, Flag.OVERFLOW), value.unit)
         return Fixed(builder.shifted(value.node, shift), unit)
 
+    def _short_loss(self, key: Key, value: Scaled, cut: int) -> float:
+        """The price of leaving out half a mantissa, and the low `cut` bits of the other factor."""
+        if not isinstance(key, Node) or key.op is not Op.MUL:
+            return math.inf
+        price = self.weight(key)
+        for weight, arg in zip(price.operands, key.args, strict=True):
+            factor = self.values[arg]
+            if isinstance(factor, Fixed) and factor.node is value.times:
+                return price.relative * 2**-16 + (
+                    weight * math.ldexp(factor.unit, cut - 1) + self.costs.round
+                ) * bool(cut)
+        return math.inf
+
+    def in_range(self, value: Number, unit: float, key: Key, reach: Reach) -> Fixed:
+        """`value` in a format that is given."""
+        if isinstance(value, Fixed):
+            return self.confined(self.in_units(value, unit, key), key, reach)
+        if reach.magnitude >= (SATURATED - 1) * unit:
+            fixed = Fixed(self.builder.scaled(Op.TO_WIDE, self.scaled_in(value, unit)), unit)
+        else:
+            fixed = self.in_units(value, unit, key)
+            if reach.harmless and isinstance(key, Node):  # the conversion saturates by itself
+                return fixed
+        self.charge(key, unit / 2)
+        # No analysis follows a value through an exponent, so its range has to be enforced.
+        return self.confined(fixed, key, reach.enforced)
+
     def as_fixed(self, value: Number, key: Key, at_least: float = 0.0) -> Fixed:
         """A static format for a value whose range is known, in units no finer than `at_least`."""
         if isinstance(value, Fixed):
@@ -214,9 +275,11 @@ class Context:
         reach = self.reach(key)
         assert reach is not None
         base = at_least or value.unit
-        fixed = self.in_units(value, max(at_least, fit(reach.magnitude, base)), key)
-        self.charge(key, fixed.unit / 2)
-        return self.confined(fixed, key, Reach(reach.span, derived=False))
+        fixed = self.in_range(
+            value, max(at_least, fit(reach.magnitude, base, SATURATED - 2)), key, reach
+        )
+        self.origins[fixed.node] = Scaled(value.node, value.unit / fixed.unit, value.times)
+        return fixed
 
     def fixed_cost(self, node: Node) -> float:
         """What it takes to have a node's value in a static format, lost accuracy included."""
@@ -234,8 +297,11 @@ class Context:
         if isinstance(value, Scaled):
             if value.times is None:
                 return value
-            other = builder.scaled(Op.TO_SCALED, value.times)
-            return Scaled(builder.scaled(Op.SCALED_MUL, value.node, other), value.unit)
+            other = self.as_scaled(Fixed(value.times, value.unit))
+            return Scaled(builder.scaled(Op.SCALED_MUL, value.node, other.node), other.unit)
+        if value.node in self.origins:
+            origin = self.as_scaled(self.origins[value.node])
+            return Scaled(origin.node, origin.unit * value.unit)
         if not is_wide(value.node) or value.node.op is Op.CONST:
             return Scaled(builder.scaled(Op.TO_SCALED, value.node), value.unit)
         shift = excess_bits(value.node.magnitude)
@@ -252,10 +318,13 @@ class Context:
 
     def scaled_cost(self, node: Node) -> float:
         value = self.values.get(node)
-        if isinstance(value, Scaled):
-            return 0.0 if value.times is None else self.costs.to_scaled + self.costs.scaled_mul
-        done = value is None or self.builder.find(Op.TO_SCALED, (value.node,))
-        return 0.0 if done else self.costs.to_scaled
+        integer = value.times if isinstance(value, Scaled) else value.node if value else None
+        if integer is None:
+            return 0.0
+        done = integer in self.origins or self.builder.find(Op.TO_SCALED, (integer,))
+        return (0 if done else self.costs.to_scaled) + self.costs.scaled_mul * isinstance(
+            value, Scaled
+        )
 
     def scaled_in(self, value: Number, unit: float, weight: float = 1.0) -> Node:
         """`weight × value` as a scaled number of `unit`s."""
@@ -287,15 +356,3 @@ def _outward(end: float, direction: int) -> float:
     """Round one end of a range to three digits, away from the other end."""
     rounded = coarse(end)
     return rounded if end * direction >= 0 else coarse(end * 0.99)
-
-
-def _destinations(program: Program) -> dict[Node, Variable]:
-    """The variable that each value ends up in, if it gets there unchanged but for clamps."""
-    found: dict[Node, Variable] = {}
-    for node in reversed(list(program.nodes())):
-        if node.op is Op.STORE and node.target.role is not Role.OUTPUT:
-            found.setdefault(node.args[0], node.target)
-        elif node in found and node.op in (Op.LIMIT, Op.MIN, Op.MAX, Op.SELECT):
-            for arg in node.args:
-                found.setdefault(arg, found[node])
-    return found

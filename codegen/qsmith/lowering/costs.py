@@ -25,28 +25,37 @@ class Costs:
         self.wide_multiply = wide
         self.shift = 0 if target.free_shift else 1
         self.round = 2 if target.free_shift else 3
-        self.wide_round = 8
+        self.wide_round = 10
         self.multiply = 2
         self.split = 7 if target.free_shift else 9
         self.high = 11 if target.free_shift else 14
         self.wide_product = 3 if wide else 20
         self.wide_rounded = 6 if wide else self.wide_product + self.wide_round
-        self.limit = 5
-        self.to_scaled = 12 if counts else 24
-        self.to_fixed = 14
-        self.scaled_times = 30
-        self.scaled_mul = 26
-        self.scaled_add = 42
+        self.saturated = 14 if wide else 50
+        self.limit = 8
+        self.to_scaled = 16 if counts else 30
+        self.to_fixed = 12
+        self.scaled_times = 36
+        self.scaled_times_short = 12
+        self.scaled_mul = 22
+        self.scaled_add = 34
         self._fixed = {
             Op.MUL_HIGH: self.high,
+            Op.MUL_SATURATED: self.saturated,
             Op.LIMIT: self.limit,
+            Op.SCALED_LIMIT: 10,
             Op.TO_SCALED: self.to_scaled,
             Op.TO_FIXED: self.to_fixed,
+            Op.TO_WIDE: self.to_fixed + self.wide_round,
             Op.SCALED_TIMES: self.scaled_times,
+            Op.SCALED_TIMES_SHORT: self.scaled_times_short,
             Op.SCALED_MUL: self.scaled_mul,
             Op.SCALED_ADD: self.scaled_add,
             Op.SCALED_RECIPROCAL: 60,
             Op.SCALED_SQRT: 70,
+            Op.SCALED_NORMALISE: 20,
+            Op.SCALED_SHIFT: 1,
+            Op.SCALED_NEGATE: 1,
             Op.SCALED_LESS: 12,
             Op.SCALED_HOLD: 6,
             Op.DECIDED: 0,
@@ -60,6 +69,8 @@ class Costs:
                 scaled = (abs(int(weight)) for weight in node.weights if abs(weight) > 1)
                 work = sum(self.multiply if w & (w - 1) else self.shift for w in scaled)
                 return (len(node.args) - 1 + bool(node.value) + work) * (3 if wide else 1)
+            case Op.SHIFT_DOWN if not is_wide(node.args[0]):
+                return self.shift
             case Op.ROUND | Op.SHIFT_DOWN:
                 return self.wide_round if is_wide(node.args[0]) else self.round
             case Op.MUL:
@@ -69,7 +80,11 @@ class Costs:
                 return min(self.split, self.wide_rounded) if split else self.wide_rounded
             case Op.LOAD | Op.STORE:
                 return 2 if node.target.hi > INT32_MAX else 1
-        return self._fixed.get(node.op, 3)
+            case Op.LIMIT | Op.MIN | Op.MAX if is_wide(node.args[0]):
+                return 2 * self.limit
+            case Op.SCALED_ADD if not node.slack:
+                return self.scaled_add + 10
+        return self._fixed.get(node.op, 4)
 
     def total(self, program: Program) -> float:
         return sum(self.of(node) * times for node, times in repeats(program.body))

@@ -13,16 +13,32 @@ from qsmith.lowering.operations import (
     DEFINITIONS,
     FAULTS,
     INT32_MAX,
+    LOOSE_SUM,
     MAX_EXPONENT,
+    SATURATED,
+    WIDE,
     ZERO,
+    normalised,
     round_shift,
 )
 from qsmith.spec.flags import Flag
 
 _EXPONENT_LIMIT = 1 << 16  # far from ZERO's exponent, which must stay the least
+MOST_SLACK = 7
+_KEEP_SLACK = (Op.SCALED_SHIFT, Op.SCALED_NEGATE, Op.SELECT)
+_NEED_NORMAL = (
+    Op.SCALED_RECIPROCAL,
+    Op.SCALED_SQRT,
+    Op.SCALED_LESS,
+    Op.SCALED_LIMIT,
+    Op.SCALED_HOLD,
+    Op.TO_WIDE,
+)
 
 
 class IntegerBuilder(Builder):
+    slack = 2  # the leading bits that the scaled numbers now being made can afford to lack
+
     def is_integer(self, args: Iterable[Node], numbers: Iterable[float], ends: Interval) -> bool:
         return True
 
@@ -63,6 +79,13 @@ class IntegerBuilder(Builder):
         ends = round_shift(lo, shift), round_shift(hi, shift)
         return self._bounded(Op.MUL_ROUND, (a, b), ends, shift)
 
+    def mul_saturated(self, a: Node, b: Node, shift: int) -> Node:
+        lo, hi = intervals.bounds(Op.MUL, [span(a), span(b)], a is b)
+        ends = intervals.meet(
+            (round_shift(lo, shift), round_shift(hi, shift)), (-INT32_MAX, INT32_MAX)
+        )
+        return self._bounded(Op.MUL_SATURATED, (a, b), ends, shift)
+
     def mul_high(self, a: Node, b: Node) -> Node:
         lo, hi = intervals.bounds(Op.MUL, [span(a), span(b)], a is b)
         return self._bounded(Op.MUL_HIGH, (a, b), ((int(lo) >> 32) - 1, (int(hi) >> 32) + 1))
@@ -93,20 +116,42 @@ class IntegerBuilder(Builder):
             return (
                 self.scaled(op, inner.args[0], value=value + int(inner.number)) if value else inner
             )
+        args = tuple(map(self._best_known, args))
+        while op is Op.SCALED_MUL and args[0].slack + args[1].slack >= max(self.slack, 1):
+            args = tuple(
+                self._normal(x) if x.slack == max(y.slack for y in args) else x for x in args
+            )
+        if op is Op.SCALED_ADD:
+            value = LOOSE_SUM * (self.slack > LOOSE_SUM)
+        if op in _NEED_NORMAL:
+            args = tuple(map(self._normal, args))
         if all(arg.op is Op.CONST for arg in args):
             numbers = [arg.value for arg in args]
             if op not in FAULTS or not FAULTS[op](*numbers):
                 result = DEFINITIONS[op](value, *numbers)
-                return self.constant(
-                    ZERO if isinstance(result, tuple) and not result[0] else result
-                )
+                return self.constant(normalised(*result) if isinstance(result, tuple) else result)
         if op is Op.SCALED_LESS:
             return self.share(op, Kind.BOOL, args, lo=0, hi=1)
-        if op in (Op.TO_FIXED, Op.SCALED_TIMES, Op.MANTISSA):
-            return self.share(op, Kind.INTEGER, args, lo=-INT32_MAX, hi=INT32_MAX)
+        if op in (Op.TO_FIXED, Op.SCALED_TIMES, Op.SCALED_TIMES_SHORT, Op.MANTISSA):
+            return self.share(op, Kind.INTEGER, args, lo=-SATURATED, hi=SATURATED)
+        if op is Op.TO_WIDE:
+            return self.share(op, Kind.INTEGER, args, lo=-WIDE, hi=WIDE)
         lo, hi = _exponents(op, [_nonzero_exponents(arg) for arg in args], value)
-        node = self.share(op, Kind.SCALED, args, value=value, flag=flag, lo=lo, hi=hi)
-        return self.held(node) if node.magnitude > _EXPONENT_LIMIT else node
+        slacks = [arg.slack for arg in args]
+        slack = sum(slacks) + 1 if op is Op.SCALED_MUL else max(slacks) * (op in _KEEP_SLACK)
+        slack = value if op is Op.SCALED_ADD else slack
+        node = self.share(op, Kind.SCALED, args, value=value, flag=flag, lo=lo, hi=hi, slack=slack)
+        return (
+            self.held(node)
+            if node.magnitude > _EXPONENT_LIMIT and op is not Op.SCALED_NORMALISE
+            else node
+        )
+
+    def _normal(self, x: Node) -> Node:
+        return self.scaled(Op.SCALED_NORMALISE, x) if x.slack else x
+
+    def _best_known(self, x: Node) -> Node:
+        return self.find(Op.SCALED_NORMALISE, (x,)) or x
 
     def held(self, x: Node) -> Node:
         """A scaled number whose exponent is fit to store."""
@@ -114,7 +159,7 @@ class IntegerBuilder(Builder):
             intervals.magnitude(_nonzero_exponents(x)) <= MAX_EXPONENT
             and x.op is not Op.SCALED_SHIFT
         ):
-            return x
+            return self._normal(x)
         return self.scaled(Op.SCALED_HOLD, x, flag=Flag.OVERFLOW)
 
 
@@ -128,7 +173,9 @@ def _exponents(op: Op, args: list[Interval], shift: int) -> Interval:
         case Op.TO_SCALED:
             return -29, 2
         case Op.SCALED_MUL:
-            return a[0] + b[0] + 29, a[1] + b[1] + 30
+            return a[0] + b[0] + 30, a[1] + b[1] + 30
+        case Op.SCALED_NORMALISE:
+            return a[0] - MOST_SLACK - 1, a[1]
         case Op.SCALED_ADD:
             return min(a[0], b[0]) - 30, max(a[1], b[1]) + 1
         case Op.SCALED_RECIPROCAL:
@@ -137,6 +184,8 @@ def _exponents(op: Op, args: list[Interval], shift: int) -> Interval:
             return a[0] // 2 - 17, a[1] // 2 - 12
         case Op.SCALED_HOLD:
             return -MAX_EXPONENT, MAX_EXPONENT
+        case Op.SCALED_LIMIT:
+            return intervals.hull(*args)
         case Op.SELECT:
             return intervals.hull(args[1], b)
     return a[0] + shift, a[1] + shift

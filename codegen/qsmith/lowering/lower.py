@@ -7,20 +7,29 @@ price × error, so one number trades speed for accuracy across the whole program
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
+from qsmith.analysis.guide import Guide, Weight
+from qsmith.analysis.ranges import first_step_ranges
+from qsmith.graph import intervals
 from qsmith.graph.program import Block, Kind, Node, Op, Program, Role, Variable
 from qsmith.graph.rewrite import without_dead_code
 from qsmith.lowering.choices import lower_choice, lower_comparison, lower_floor
 from qsmith.lowering.context import Context, Plan, Reach
-from qsmith.lowering.numbers import Fixed, Number, Scaled, fit
+from qsmith.lowering.integers import MOST_SLACK
+from qsmith.lowering.numbers import Fixed, Number, Scaled, excess_bits, fit
+from qsmith.lowering.operations import SATURATED, WIDE
 from qsmith.lowering.products import lower_product, lower_root
-from qsmith.lowering.scales import Key
+from qsmith.lowering.scales import Key, choose_scales
 from qsmith.lowering.sums import lower_sum
 from qsmith.lowering.variables import choose_format, count_type, integer_variable
 from qsmith.spec.declarations import Spec
 from qsmith.spec.flags import Flag
+from qsmith.spec.signal import Signal
+
+_WIDE_OUTPUT_COST = 100  # instructions, and the nuisance of 64 bits in the interface
 
 
 @dataclass(frozen=True)
@@ -49,10 +58,11 @@ def pinned_format(spec: Spec, output: Variable) -> tuple[float, float, int, int]
 
 
 def lower(spec: Spec, plan: Plan, price: float, distrusted: Collection[Key] = ()) -> Lowered:
-    lowering = _Lowering(spec, plan, Context(plan, price, distrusted))
+    lowering = _Lowering(spec, spec.inputs, plan.program, Context(plan, price, distrusted), {})
     lowering.block(plan.program.body)
     cx, ports = lowering.cx, tuple(lowering.formats[port] for port in plan.program.ports)
-    program = without_dead_code(Program(cx.builder.finish(), ports))
+    start = plan.program.start and _lower_start(spec, plan.program.start, plan, lowering.formats)
+    program = without_dead_code(Program(cx.builder.finish(), ports, start))
     live = set(program.nodes())
     units = {
         value.node: value.unit
@@ -68,21 +78,47 @@ def lower(spec: Spec, plan: Plan, price: float, distrusted: Collection[Key] = ()
     )
 
 
+def _lower_start(
+    spec: Spec, start: Program, plan: Plan, formats: Mapping[Variable, Variable]
+) -> Program:
+    """It runs once, so it keeps all the bits that it can, and checks all that it stores."""
+    assert spec.start is not None
+    ranges = first_step_ranges(start)
+    prices = {key: 2**28 / (intervals.magnitude(span) or 1.0) for key, span in ranges.items()}
+    guide = Guide(
+        ranges, {key: Weight(x, x, 0.0, (math.sqrt(x),) * 2) for key, x in prices.items()}
+    )
+    cx = Context(Plan(start, guide, choose_scales(start, {}), plan.costs), 1.0, ranges)
+    lowering = _Lowering(spec, spec.start.inputs, start, cx, formats)
+    lowering.block(start.body)
+    return Program(cx.builder.finish(), tuple(lowering.formats[port] for port in start.ports))
+
+
 class _Lowering:
-    def __init__(self, spec: Spec, plan: Plan, cx: Context) -> None:
+    def __init__(
+        self,
+        spec: Spec,
+        inputs: Mapping[str, Signal],
+        program: Program,
+        cx: Context,
+        given: Mapping[Variable, Variable],
+    ) -> None:
         self.spec, self.cx, self.builder = spec, cx, cx.builder
-        self.formats: dict[Variable, Variable] = {}
-        self.reaches: dict[Variable, Reach | None] = {}
+        self.formats = dict(given)
+        self.reaches: dict[Variable, Reach | None] = {
+            real: Reach((v.lo * v.unit, v.hi * v.unit), False) if v.kind is Kind.INTEGER else None
+            for real, v in given.items()
+        }
         self.offsets: dict[Variable, float] = {}
         stores: dict[Variable, list[Node]] = {}
-        for node in plan.program.nodes():
+        for node in program.nodes():
             if node.op is Op.STORE:
                 stores.setdefault(node.target, []).append(node)
-        for variable in plan.program.variables():
+        for variable in (v for v in program.variables() if v not in given):
             if variable.kind is Kind.BOOL:
                 self.formats[variable] = variable
             elif variable.role is Role.INPUT:
-                ends = count_type(spec.inputs[variable.name])
+                ends = count_type(inputs[variable.name])
                 self.formats[variable] = integer_variable(variable, *ends, 1.0)
             elif variable.role is not Role.OUTPUT:
                 chosen = choose_format(cx, variable, stores.get(variable, []))
@@ -92,6 +128,7 @@ class _Lowering:
         cx, builder = self.cx, self.builder
         for node in block:
             builder.source = node.source
+            builder.slack = min(excess_bits(2**31 / (cx.weight(node).relative + 1), 1), MOST_SLACK)
             if node.op is Op.IF:
                 arms = (functools.partial(self.block, arm) for arm in node.blocks)
                 builder.branch(cx.condition(node.args[0]), *arms)
@@ -149,11 +186,8 @@ class _Lowering:
         elif target.role is Role.OUTPUT:
             stored = self._output(target, node.args[0])
         elif reach := self.reaches[target]:
-            value = cx.number(node.args[0])
-            fixed = cx.in_units(value, self.formats[target].unit, target)
-            # Converting from an exponent saturates, so no analysis can vouch for the result.
-            reach = reach if isinstance(value, Fixed) else Reach(reach.span, derived=False)
-            stored = cx.confined(fixed, target, reach).node
+            value, unit = cx.number(node.args[0]), self.formats[target].unit
+            stored = cx.in_range(value, unit, target, reach).node
         else:
             stored = self.builder.held(
                 cx.scaled_in(cx.number(node.args[0]), self.formats[target].unit)
@@ -172,11 +206,14 @@ class _Lowering:
             self.formats[output] = integer_variable(output, *ends, unit)
             self.offsets[self.formats[output]] = offset
             return counts
+        reach = cx.reach(output) or Reach((-value.unit, value.unit), derived=False)
+        size = value.magnitude if isinstance(value, Fixed) else reach.magnitude
+        wide = cx.weight(output).absolute * fit(size, value.unit) > _WIDE_OUTPUT_COST
         if isinstance(value, Scaled):
-            reach = cx.reach(output) or Reach((-value.unit, value.unit), derived=False)
-            fixed = cx.in_units(value, fit(reach.magnitude, value.unit), output)
-            value = cx.confined(fixed, output, Reach(reach.span, derived=False))
-        fixed = cx.narrow(value)
+            value = cx.in_range(
+                value, fit(size, value.unit, WIDE // 2 if wide else SATURATED - 2), output, reach
+            )
+        fixed = value if wide else cx.narrow(value)
         cx.charge(output, fixed.unit / 2 * (fixed.unit > value.unit))
         self.formats[output] = integer_variable(
             output, int(fixed.node.lo), int(fixed.node.hi), fixed.unit

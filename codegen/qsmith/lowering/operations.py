@@ -14,10 +14,13 @@ INT32_MAX = 2**31 - 1
 # The largest magnitude in a 32-bit value. The room left over lets kernels round without overflow.
 WORD = 2**31 - 2**16
 WIDE = 2**62
+SATURATED = 2**30  # where a scaled number stops when it becomes an integer
 
 # A scaled number is mantissa × 2^exponent, with 2^29 <= |mantissa| < 2^30, or else is ZERO.
+# A product or a sum may be left a few bits short of that, until an operation needs the normal form.
 Pair = tuple[int, int]
 ZERO: Pair = (0, -(2**20))
+LOOSE_SUM = 2  # the slack of a sum that need not keep every bit
 MAX_EXPONENT = 500  # of a stored one
 
 
@@ -46,22 +49,27 @@ def scaled_constant(value: float) -> Pair:
     return normalised(round(mantissa * 2**30), exponent - 30)
 
 
-def shift_saturated(x: int, shift: int) -> int:
-    if shift <= 0:
+def shift_saturated(x: int, shift: int, most: int = SATURATED) -> int:
+    if shift < 0:
         return int(round_shift(x, min(-shift, 32)))
-    return max(-INT32_MAX, min(INT32_MAX, x << min(shift, 31)))
+    return max(-most, min(most, x << min(shift, 63)))
 
 
 def scaled_mul(a: Pair, b: Pair) -> Pair:
     a_high, a_low, b_high, b_low = *divmod(a[0], 1 << 15), *divmod(b[0], 1 << 15)
     product = a_high * b_high + round_shift(a_high * b_low + a_low * b_high, 15)
-    return normalised(product, a[1] + b[1] + 30)
+    return product, a[1] + b[1] + 30
 
 
-def scaled_add(a: Pair, b: Pair) -> Pair:
+def scaled_add(a: Pair, b: Pair, slack: int = 0) -> Pair:
+    """A sum that lacks at most `slack` leading bits is left as it is."""
     large, small = (a, b) if a[1] >= b[1] else (b, a)
-    gap = large[1] - small[1]
-    return large if gap > 30 else normalised(large[0] + round_shift(small[0], gap), large[1])
+    total = large[0] + round_shift(small[0], min(large[1] - small[1], 31))
+    return (
+        (total, large[1])
+        if 30 - slack <= abs(total).bit_length() <= 30
+        else normalised(total, large[1])
+    )
 
 
 def scaled_less(a: Pair, b: Pair) -> bool:
@@ -82,8 +90,8 @@ def scaled_reciprocal(a: Pair) -> Pair:
     residual_high, residual_low = divmod(residual, 1 << 14)
     residual_low += residual_high * residual_high >> 13
     correction = residual_high * guess + (residual_low * guess >> 14)
-    inverse = (guess << 14) + round_shift(correction, 13)
-    return normalised(inverse if a[0] > 0 else -inverse, -59 - a[1])
+    inverse = min(max((guess << 14) + round_shift(correction, 13), 2**29), 2**30 - 1)
+    return (inverse if a[0] > 0 else -inverse), -59 - a[1]
 
 
 def scaled_sqrt(a: Pair) -> Pair:
@@ -128,17 +136,26 @@ DEFINITIONS: dict[Op, Callable[..., Any]] = {
     Op.SHIFT_DOWN: lambda shift, a: a >> shift,
     Op.MUL_ROUND: lambda shift, a, b: round_shift(a * b, shift),
     Op.MUL_HIGH: lambda _, a, b: mul_high(a, b),
+    Op.MUL_SATURATED: lambda shift, a, b: max(
+        -INT32_MAX, min(INT32_MAX, round_shift(a * b, shift))
+    ),
     Op.TO_SCALED: lambda _, a: normalised(a),
     Op.TO_FIXED: lambda _, a: shift_saturated(*a),
+    Op.TO_WIDE: lambda _, a: shift_saturated(a[0], a[1], WIDE),
     Op.SCALED_TIMES: lambda _, a, x: shift_saturated(mul_high(2 * a[0], x), a[1] + 31),
+    Op.SCALED_TIMES_SHORT: lambda _, a, x: shift_saturated(round_shift(a[0], 15) * x, a[1] + 15),
+    Op.SCALED_NORMALISE: lambda _, a: normalised(*a),
     Op.SCALED_SHIFT: lambda shift, a: (a[0], a[1] + shift),
     Op.SCALED_NEGATE: lambda _, a: (-a[0], a[1]),
-    Op.SCALED_ADD: lambda _, a, b: scaled_add(a, b),
+    Op.SCALED_ADD: lambda slack, a, b: scaled_add(a, b, slack),
     Op.SCALED_MUL: lambda _, a, b: scaled_mul(a, b),
     Op.SCALED_RECIPROCAL: lambda _, a: scaled_reciprocal(a),
     Op.SCALED_SQRT: lambda _, a: scaled_sqrt(a),
     Op.SCALED_LESS: lambda _, a, b: scaled_less(a, b),
     Op.MANTISSA: lambda _, a: a[0],
+    Op.SCALED_LIMIT: lambda _, a, lo, hi: (
+        lo if scaled_less(a, lo) else hi if scaled_less(hi, a) else a
+    ),
     Op.SCALED_HOLD: lambda _, a: scaled_hold(a),
 }
 
@@ -148,5 +165,6 @@ FAULTS: dict[Op, Callable[..., bool]] = {
     Op.LIMIT: lambda x, lo, hi: bool(np.any((x < lo) | (x > hi))),
     Op.SCALED_RECIPROCAL: lambda a: bool(a[0] == 0),
     Op.SCALED_SQRT: lambda a: bool(a[0] < 0),
+    Op.SCALED_LIMIT: lambda a, lo, hi: scaled_less(a, lo) or scaled_less(hi, a),
     Op.SCALED_HOLD: lambda a: bool(a[1] > MAX_EXPONENT),
 }

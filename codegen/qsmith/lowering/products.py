@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
@@ -68,11 +69,7 @@ def _fixed_product(cx: Context, node: Node, a: Fixed, b: Fixed) -> Number:
         first, second = (
             math.ldexp(x.unit, cut - 1) * (cut > 0) for x, cut in zip((a, b), way.cuts, strict=True)
         )
-        result = math.ldexp(unit, sum(way.cuts) + way.shift) * (way.shift > 0)
-        if way.multiply == builder.product and reach:  # exact, and then fitted to 32 bits
-            result = max(result, fit(min(reach.magnitude, a.magnitude * b.magnitude), unit))
-            result *= result > math.ldexp(unit, sum(way.cuts))
-        return first, second, result / 2
+        return first, second, math.ldexp(unit, sum(way.cuts) + way.shift - 1) * (way.shift > 0)
 
     def score(way: _Way) -> float:
         first, second, result = errors(way)
@@ -90,18 +87,21 @@ def _fixed_product(cx: Context, node: Node, a: Fixed, b: Fixed) -> Number:
             + price.absolute * result
         )
 
-    way = min(_ways(cx, a.node, b.node, reach is not None), key=score)
-    if cx.guide.seen and score(way) > costs.to_scaled + costs.scaled_times + costs.limit:
+    way = min(_ways(cx, a.node, b.node, reach.magnitude / unit if reach else math.inf), key=score)
+    if cx.guide.seen and score(way) > 2 * costs.to_scaled + costs.scaled_mul + costs.scaled_times:
         return _deferred(cx, node, a, b)
     first, second, result = errors(way)
     sizes = [min(cx.typical(arg), x.magnitude) for arg, x in zip(node.args, (a, b), strict=True)]
     cx.charge(node, first * sizes[1] + second * sizes[0] + result)
     factors = (builder.shifted(x.node, -cut) for x, cut in zip((a, b), way.cuts, strict=True))
     product = Fixed(way.multiply(*factors), math.ldexp(unit, sum(way.cuts) + way.shift))
+    if reach and product.node.op is Op.MUL_SATURATED:
+        return cx.confined(product, node, reach.enforced)
     return tightened(cx, node, product)
 
 
-def _ways(cx: Context, a: Node, b: Node, may_saturate: bool) -> Iterator[_Way]:
+def _ways(cx: Context, a: Node, b: Node, largest: float) -> Iterator[_Way]:
+    """`largest` is the most that the exact product of the two integers is expected to be."""
     builder, costs = cx.builder, cx.costs
 
     def after(x: Node, cut: int) -> int:
@@ -127,7 +127,6 @@ def _ways(cx: Context, a: Node, b: Node, may_saturate: bool) -> Iterator[_Way]:
     if not costs.wide_multiply:
         first, second = (excess_bits(x.magnitude * 2.0**31) - 31 for x in (a, b))
         yield _Way(costs.high, (first, second), 32, builder.mul_high)
-    if may_saturate:
-        yield _Way(
-            costs.wide_product + costs.wide_round + 2 * costs.limit, (0, 0), 0, builder.product
-        )
+    if largest < a.magnitude * b.magnitude / 2 and (down := max(1, excess_bits(largest))) < 32:
+        saturated = functools.partial(builder.mul_saturated, shift=down)
+        yield _Way(costs.saturated + costs.limit, (0, 0), down, saturated)

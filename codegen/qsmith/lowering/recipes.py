@@ -56,6 +56,7 @@ class Multiplier:
     rounding_price: float  # instructions that one count of rounding error is worth
     miss_price: float  # and an error of one in the constant
     wide: bool  # whether the result has 64 bits
+    may_truncate: bool  # whether a bias of half a count is nothing beside the tolerance
 
     def loss(self, recipe: Recipe) -> float:
         return self.rounding_price * recipe.rounding + self.miss_price * abs(recipe.miss)
@@ -122,7 +123,9 @@ class Multiplier:
         cost, rounding = 3 if self.wide else 1, 0.0
         if before:
             shared = self.builder.has_rounded(self.x, before)
-            cost += 0 if shared else costs.wide_round if is_wide(self.x) else costs.round
+            truncates = self._truncates(piece) and not is_wide(self.x)
+            rounds = costs.wide_round if is_wide(self.x) else costs.round
+            cost += costs.shift if truncates else 0 if shared else rounds
             rounding += abs(math.ldexp(piece.multiplier, before)) / 2
         if method is Method.ROUNDED:
             split = (abs(factor) + 1) << min(within, 16) < 2**31
@@ -135,7 +138,14 @@ class Multiplier:
             rounding += math.ldexp(0.75 if method is Method.HIGH else 0.5, after)
         if after < 0:
             cost, rounding = (
-                cost + (costs.wide_round if method is Method.WIDE else costs.round),
+                cost
+                + (
+                    costs.wide_round
+                    if method is Method.WIDE
+                    else costs.shift
+                    if self.may_truncate
+                    else costs.round
+                ),
                 rounding + 0.5,
             )
         elif after and (within or abs(factor) == 1 or self.wide):
@@ -143,11 +153,21 @@ class Multiplier:
         miss = constant - piece.multiplier
         return Recipe((piece,), cost, rounding, miss if abs(miss) > 1e-12 * abs(constant) else 0.0)
 
+    def _truncates(self, piece: Piece) -> bool:
+        """Only a shift straight into the result's units, since a factor would enlarge the bias."""
+        return self.may_truncate and abs(piece.factor) == 1 and not piece.within and not piece.after
+
     def terms(self, recipe: Recipe) -> Iterator[tuple[int, Node]]:
         """The recipe as whole multiples of values, for the caller to add up."""
         builder = self.builder
-        for method, before, factor, within, after in recipe.pieces:
-            x, sign = builder.shifted(self.x, -before), 1 if factor > 0 else -1
+        for piece in recipe.pieces:
+            method, before, factor, within, after = piece
+            x = (
+                builder.floored(self.x, before)
+                if self._truncates(piece)
+                else builder.shifted(self.x, -before)
+            )
+            sign = 1 if factor > 0 else -1
             if method is Method.PLAIN and after >= 0 and (abs(factor) == 1 or not self.wide):
                 yield factor << after, x
                 continue
@@ -156,9 +176,15 @@ class Multiplier:
                 product = builder.mul_round(x, size, within)
             else:
                 product = builder.mul_high(x, size) if within else builder.product(x, size)
-            yield (
-                (sign << after, product) if after >= 0 else (sign, builder.shifted(product, after))
-            )
+            if after >= 0:
+                yield sign << after, product
+            else:
+                yield (
+                    sign,
+                    builder.floored(product, -after)
+                    if self.may_truncate
+                    else builder.shifted(product, after),
+                )
 
 
 def _piece(method: Method, before: int, constant: float, up: int, within: int) -> Piece:

@@ -48,10 +48,17 @@ def lowest_bit(x: float, bits: int) -> float:
 
 def choose_scales(program: Program, pinned: Mapping[Variable, float]) -> Scales:
     keys: list[Key] = [*program.variables(), *program.nodes()]
-    counters = _steps(program, dict.fromkeys(keys, 1.0), from_inputs=False)
+    ones = dict.fromkeys(keys, 1.0)
+    # Counters, and sums of counts and a constant, stay exact only in whole numbers.
+    whole: set[Key] = {
+        key
+        for key in _steps(program, ones, from_inputs=True)
+        if isinstance(key, Node) and key.value
+    }
+    whole |= _steps(program, ones, from_inputs=False).keys()
     equations = _Equations()
     for key in keys:
-        if key in counters or (isinstance(key, Variable) and key.role is Role.INPUT):
+        if key in whole or (isinstance(key, Variable) and key.role is Role.INPUT):
             equations.add([(key, 1)], 1.0)
     wishes = list(_wishes(program))
     wishes += [(1, [(output, 1)], unit) for output, unit in pinned.items()]
@@ -149,6 +156,7 @@ def _steps(program: Program, bases: Mapping[Key, float], from_inputs: bool) -> d
         initial = [n for n in variable.initial if not isinstance(n, tuple)]
         bits = [lowest_bit(n / bases[variable], _MAX_CONSTANT_BITS) for n in set(initial)]
         grid[variable] = from_inputs if variable.role is Role.INPUT else min(bits, default=INFINITY)
+    grid |= dict.fromkeys(program.started, 0.0)
     changes: Counter[Variable] = Counter()
     before = -1
     while before != (before := changes.total()):
@@ -173,4 +181,8 @@ def _steps(program: Program, bases: Mapping[Key, float], from_inputs: bool) -> d
                 )
             elif node.op in _PASSED_ON and values:
                 grid[node] = min(step(arg, base) for arg in values)
-    return {key: bases[key] * (1.0 if bit == INFINITY else bit) for key, bit in grid.items() if bit}
+    return {
+        key: bases[key] * (1.0 if bit == INFINITY else bit)
+        for key, bit in grid.items()
+        if bit and key in bases
+    }

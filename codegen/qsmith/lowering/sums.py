@@ -14,7 +14,7 @@ from qsmith.lowering.numbers import Fixed, Number, Scaled, fit, shift_between
 from qsmith.lowering.operations import INT32_MAX, WIDE, WORD, scaled_constant
 from qsmith.lowering.scales import lowest_bit
 
-_WIDE_TERM = 8  # the extra instructions for one term of a 64-bit sum
+_WIDE_TERM = 10  # the extra instructions for one term of a 64-bit sum
 _SLACK = 1 + 2**-7  # rounded coefficients can carry a sum a little past its true bounds
 
 
@@ -81,6 +81,7 @@ def tightened(cx: Context, node: Node, value: Fixed) -> Fixed:
     if (
         reach
         and not reach.derived
+        and not (reach.harmless and node.op is Op.SUM and not is_wide(value.node))
         and value.magnitude > (1 if is_wide(value.node) else 4) * reach.magnitude
     ):
         unit = max(value.unit, fit(reach.magnitude, value.unit))

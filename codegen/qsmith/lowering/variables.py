@@ -15,13 +15,19 @@ from qsmith.spec.signal import Signal
 _WIDE_COST = 30  # the instructions that a 64-bit variable adds, with its sums and its readers
 _SCALED_COST = 90
 _LOOSE_COST = 12  # of saturating, and of the risk that it happens
-_MOST_BEFORE_CLAMP = 4
+_MOST_BEFORE_CLAMP = 4.5
 
 
 def count_type(signal: Signal) -> tuple[int, int]:
     """The range of the C type that holds a signal's counts: signed if possible, for safety."""
     counts = int(signal.count_lo.min()), int(signal.count_hi.max())
-    types = [(-(2**15), 2**15 - 1), (0, 2**16 - 1), (-(2**31), 2**31 - 1), (0, 2**32 - 1)]
+    types = [
+        (-(2**15), 2**15 - 1),
+        (0, 2**16 - 1),
+        (-(2**31), 2**31 - 1),
+        (0, 2**32 - 1),
+        (-WIDE, WIDE),
+    ]
     return next(ends for ends in types if intervals.within(counts, ends))
 
 
@@ -38,8 +44,15 @@ def choose_format(
 ) -> tuple[Variable, Reach | None]:
     """The integer variable, and the range that stores must keep to if it is static."""
     base, price = cx.scales.bases[variable], cx.weight(variable)
+    # Roundings pile up in a dead band only while the inputs are still.
+    rounding_price = math.sqrt(price.absolute * price.coherent) / 2
+    reaches = (
+        [cx.reach(variable)]
+        if variable in cx.caps
+        else [cx.derived(variable), cx.measured(variable)]
+    )
     options: list[tuple[float, Reach, float]] = []
-    for reach in filter(None, dict.fromkeys([cx.derived(variable), cx.measured(variable)])):
+    for reach in filter(None, dict.fromkeys(reaches)):
         cost = 0.0 if reach.derived else _LOOSE_COST
         step = cx.scales.steps.get(variable, 0.0)
         if step and reach.magnitude <= WORD * step:
@@ -51,7 +64,7 @@ def choose_format(
             sizes = [(1, SHORT, 1.0), (2, WORD, room), (_WIDE_COST, WIDE >> 4, room)]
         for extra, limit, room in sizes:
             unit = max(step, fit(reach.magnitude * room, base, limit))
-            options.append((cost + extra + price.coherent * unit * (unit > step), reach, unit))
+            options.append((cost + extra + rounding_price * unit * (unit > step), reach, unit))
     scaled_cost = _SCALED_COST + price.relative * 2**-29 if cx.guide.seen else math.inf
     cost, chosen, unit = min(options, key=lambda option: option[0], default=(math.inf, None, base))
     if chosen is None or (

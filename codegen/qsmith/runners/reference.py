@@ -46,14 +46,19 @@ class Reference:
         self.stepper = Stepper(spec, self.mode, self.slots)
         self.reset()
 
-    def reset(self) -> None:
+    def reset(self, start: Dataset | None = None) -> None:
         for path, state in self.spec.all_states():
             self.slots[path] = self.mode.stored(state.initial, state.is_bool)
+        if start and self.spec.start:
+            signals = self.spec.start.inputs.items()
+            given = {n: s.values(quantise(s, start.values[n]).clamped)[0] for n, s in signals}
+            with spec_errors(self.spec), running(self.mode):
+                self.stepper.start(**given)
 
     def step(
         self, values: Mapping[str, Any], present: Mapping[str, Any]
     ) -> tuple[dict[str, Any], int]:
-        """Call this inside `stepping`. `present` has only the inputs that can be absent."""
+        """Call this while `mode` is running. `present` has only the inputs that can be absent."""
         mode, before = self.mode, self.slots.copy()
         self.slots.update({path: array.copy() for path, array in before.items() if array.shape})
         mode.flags, mode.presences, mode.any_absent = 0, {}, False
@@ -93,12 +98,15 @@ def run_reference(
     flags = np.zeros(dataset.steps, np.uint16)
     for given in samples.values():
         flags[any_element(given.out_of_range)] = Flag.INPUT_RANGE
+    for name, signal in spec.start.inputs.items() if spec.start and dataset.start else ():
+        if dataset.start and quantise(signal, dataset.start.values[name]).out_of_range.any():
+            flags[list(dataset.starts)] = Flag.INPUT_RANGE
     reference, starts = Reference(spec), set(dataset.starts)
     results: dict[str, Floats] = {}
     with spec_errors(spec), running(reference.mode), np.errstate(all="raise", under="ignore"):
         for step in range(dataset.steps):
             if step in starts:
-                reference.reset()
+                reference.reset(dataset.start)
             outputs, raised = reference.step(
                 {name: array[step] for name, array in values.items()},
                 {name: array[step] for name, array in present.items()},

@@ -14,6 +14,7 @@ from qsmith.dataset import Dataset
 from qsmith.graph.decisions import UNDECIDED, decision_slots
 from qsmith.graph.program import Block, Kind, Node, Op, Program, Role, Variable, repeats
 from qsmith.runners.host import load_library
+from qsmith.runners.reference import Reference
 from qsmith.runners.samples import quantise
 from qsmith.spec.declarations import Spec
 from qsmith.spec.signal import Floats
@@ -70,6 +71,15 @@ class Following:
 
     decisions: NDArray[np.int32]
     margins: Mapping[int, float]
+
+
+@dataclass(frozen=True)
+class Recording:
+    inputs: Floats  # a row of counts and validities for each step
+    memory: Floats  # to start from
+
+    def __len__(self) -> int:
+        return len(self.inputs)
 
 
 class Twin:
@@ -152,27 +162,43 @@ class Twin:
                 self._add(node.op.name, node, *args)
         return breaks
 
-    def inputs(self, dataset: Dataset) -> Floats:
-        """A row of counts and validities for each step."""
+    def _first_memory(self, start: Dataset | None) -> Floats:
+        memory = np.array(self._fields["memory"])
+        if start:
+            reference = Reference(self.spec)
+            reference.reset(start)
+            for v in (v for v in self.variables[Role.STATE] if v in self.program.started):
+                values = np.ravel(reference.slots[v.name])[v.element : v.element + v.size]
+                memory[self._addresses[v] : self._addresses[v] + v.size] = values
+        return memory
+
+    def recordings(self, dataset: Dataset) -> list[Recording]:
         columns = []
         for variable in self.variables[Role.INPUT]:
             given = quantise(self.spec.inputs[variable.name], dataset.values[variable.name])
             valid = np.ones(given.counts.shape) if given.valid is None else given.valid
             column = valid if variable.kind is Kind.BOOL else given.clamped
             columns.append(column.reshape(dataset.steps, -1))
-        return np.hstack(columns).astype(float)
+        inputs, memory = np.hstack(columns).astype(float), self._first_memory(dataset.start)
+        return [Recording(inputs[part], memory) for part in dataset.recordings]
 
     def by_site(self, numbers: Mapping[int, float]) -> Floats:
         return np.array([numbers[site] for site in self.sites], float)
 
-    def run(self, inputs: Floats, following: Following | None = None, **arrays: Any) -> Floats:
+    def run(
+        self, recording: Recording, following: Following | None = None, **arrays: Any
+    ) -> Floats:
         """The outputs of one recording, laid flat. `arrays` are the optional parts of a job."""
+        inputs = recording.inputs
         outputs = np.empty((len(inputs), self.sizes[Role.OUTPUT]))
         fields = {"steps": len(inputs), "inputs": np.ascontiguousarray(inputs), "outputs": outputs}
         if following is not None and self.slots:
             fields["follow"] = np.ascontiguousarray(following.decisions)
             fields["margins"] = self.by_site(following.margins)
-        program, job = _structure("program", self._fields), _structure("job", fields | arrays)
+        program, job = (
+            _structure("program", self._fields | {"memory": recording.memory}),
+            _structure("job", fields | arrays),
+        )
         if not _machine()[1].twin_run(program, job):
             raise MemoryError
         return outputs

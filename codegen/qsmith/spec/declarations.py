@@ -56,11 +56,19 @@ class Tolerance:
     """The largest allowed |C − reference|, in the output's unit.
 
     `max` limits every step and `rms` the root mean square of a run. Each is a number or one
-    per element. Both ignore the first `after` steps of a recording.
+    per element. Both ignore the first `after` steps of a recording. `relative` adds that share
+    of the reference's own magnitude to `max`. A tolerance that is not `firm` is an aim, which
+    gives way to what is reachable.
     """
 
     def __init__(
-        self, max: ArrayLike | None = None, rms: ArrayLike | None = None, after: int = 0
+        self,
+        max: ArrayLike | None = None,
+        rms: ArrayLike | None = None,
+        after: int = 0,
+        *,
+        relative: float = 0.0,
+        firm: bool = True,
     ) -> None:
         if max is None and rms is None:
             raise SpecError("A Tolerance needs max, rms or both.")
@@ -69,6 +77,54 @@ class Tolerance:
         self.max: Floats | None = _positive(max)
         self.rms: Floats | None = _positive(rms)
         self.after: int = int(after)
+        self.relative: float = relative and positive_number(relative, "A Tolerance's relative")
+        self.firm: bool = firm
+        if relative and max is None:
+            raise SpecError("A relative Tolerance needs a max too, for where the output is zero.")
+
+
+class Composite:
+    """A state made of several, with methods of its own. qs.Covariance is one.
+
+    A subclass sets `state`, as the decorator takes it. In a step, `s.NAME` is what `bind` gives
+    for an `s` of those states alone.
+    """
+
+    state: Mapping[str, State]
+
+    def bind(self, s: Any) -> Any:
+        raise NotImplementedError
+
+
+class Start:
+    """A way to start from values known only at run time, which becomes NAME_init_from.
+
+    `function(s, **inputs)` assigns to states, after they have taken their initial values.
+    """
+
+    def __init__(self, function: Callable[..., Any], /, **inputs: Signal) -> None:
+        _check_function(function, inputs, "A Start")
+        if any(signal.may_be_absent.any() for signal in inputs.values()):
+            raise SpecError("A Start's inputs cannot be optional.")
+        self.function, self.inputs = function, inputs
+
+
+def _check_function(function: Callable[..., Any], inputs: Mapping[str, Signal], what: str) -> None:
+    if not inputs:
+        raise SpecError(f"{what} needs at least one input.")
+    _check_signals(inputs, "input")
+    try:
+        inspect.signature(function).bind(None, **dict.fromkeys(inputs))
+    except TypeError as error:
+        wanted = ", ".join(["s", *inputs])
+        raise SpecError(f"{what}'s function must take ({wanted}): {error}.") from None
+
+
+def _check_signals(signals: Mapping[str, Signal], what: str) -> None:
+    for name, signal in signals.items():
+        check_name(name, f"An {what}")
+        if not isinstance(signal, Signal):
+            raise SpecError(f"The {what} `{name}` must be a qs.Signal, not {signal!r}.")
 
 
 def _positive(limit: ArrayLike | None) -> Floats | None:
@@ -99,12 +155,14 @@ class Spec:
     name: str
     step: Callable[..., Any]
     inputs: Mapping[str, Signal]
-    state: Mapping[str, State | Spec]
+    state: Mapping[str, State | Composite | Spec]
     tolerance: Mapping[str, Tolerance]
     outputs: Mapping[str, Signal]  # the pinned ones
     units: Mapping[str, str | Sequence[str]]  # of outputs that are not pinned
     flags: Mapping[str, str]  # the spec's own flags, and what each means
     scenarios: tuple[Any, ...]
+    stress: tuple[Any, ...]  # scenarios for ranges alone, to which no tolerance applies
+    start: Start | None
     rate: float | None
     source: Source
 
@@ -115,13 +173,10 @@ class Spec:
                 "ASCII letters, digits or underscores."
             )
         check_name(self.name, "An estimator")
-        if not self.inputs:
-            raise SpecError("An estimator needs at least one input.")
-        for what, signals in (("input", self.inputs), ("pinned output", self.outputs)):
-            for name, signal in signals.items():
-                check_name(name, f"An {what}")
-                if not isinstance(signal, Signal):
-                    raise SpecError(f"The {what} `{name}` must be a qs.Signal, not {signal!r}.")
+        _check_function(self.step, self.inputs, "An estimator")
+        _check_signals(self.outputs, "output")
+        if not isinstance(self.start, Start | None):
+            raise SpecError(f"start= takes a qs.Start, not {self.start!r}.")
         for name in self.state:
             check_name(name, "A state")
         for name in self.flags:
@@ -129,17 +184,14 @@ class Spec:
                 raise SpecError(f"A flag needs a lower-case name of its own, not {name!r}.")
         if len(self.user_flags) > MAX_USER_FLAGS:
             raise SpecError(f"An estimator has at most {MAX_USER_FLAGS} flags of its own.")
-        try:
-            inspect.signature(self.step).bind(None, **dict.fromkeys(self.inputs))
-        except TypeError as error:
-            wanted = ", ".join(["s", *self.inputs])
-            raise SpecError(f"The step function must take ({wanted}): {error}.") from None
 
     def all_states(self, prefix: str = "") -> Iterator[tuple[str, State]]:
         """Every state by its path, such as `kf.x`, those of inner estimators included."""
         for name, state in self.state.items():
             if isinstance(state, Spec):
                 yield from state.all_states(f"{prefix}{name}.")
+            elif isinstance(state, Composite):
+                yield from ((f"{prefix}{name}.{key}", part) for key, part in state.state.items())
             else:
                 yield prefix + name, state
 

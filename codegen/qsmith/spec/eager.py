@@ -73,6 +73,9 @@ class Eager:
             chosen = np.where(numbers[0], args[1].marks, args[2].marks)
             return Marked(np.where(numbers[0], numbers[1], numbers[2]), chosen | args[0].marks)
         marks, x = functools.reduce(np.bitwise_or, (arg.marks for arg in args)), numbers[0]
+        for factor in args if primitive is Primitive.MULTIPLY else ():
+            if factor.is_constant:  # the C never computes what a zero weight discards
+                marks = np.where(factor.numbers == 0, marks & _ABSENT, marks)
         if primitive is Primitive.DIVIDE:
             by_zero = numbers[1] == 0
             quotient = np.where(by_zero, 0.0, x / np.where(by_zero, 1.0, numbers[1]))

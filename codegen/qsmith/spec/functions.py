@@ -62,6 +62,15 @@ def _trunc(x: Value) -> Value:
     return _select(_less(x, 0), -_floor(-x), _floor(x))
 
 
+def _quotient(a: Value, b: Value) -> Any:
+    """A rounded reciprocal can miss an exact multiple, which the exact remainder then shows."""
+    guess = _floor(a / b)
+    if b.backend.known(b.payload) is not None:
+        return guess
+    left = _select(b < 0, guess * b - a, a - guess * b)
+    return guess + ((left >= abs(b)) & (b != 0)) - ((left < 0) & (b != 0))
+
+
 def _rint(x: Value) -> Value:
     nearest = _floor(x + 0.5)
     return _select(_equal(nearest - x, 0.5), 2 * _floor(nearest / 2), nearest)
@@ -90,8 +99,8 @@ HANDLERS.update(
         np.ceil: lambda x: -_floor(-x),
         np.trunc: _trunc,
         np.rint: _rint,
-        np.floor_divide: lambda a, b: _floor(a / b),
-        np.remainder: lambda a, b: a - b * _floor(a / b),
+        np.floor_divide: _quotient,
+        np.remainder: lambda a, b: a - b * _quotient(a, b),
         np.deg2rad: lambda x: x * (math.pi / 180),
         np.radians: lambda x: x * (math.pi / 180),
         np.rad2deg: lambda x: x * (180 / math.pi),
@@ -112,12 +121,16 @@ HANDLERS.update(
         np.invert: _on_bools(_not),
         np.where: lambda condition, a, b: _select(condition, a, b),
         np.round: lambda x, decimals=0: _rint(x * 10.0**decimals) / 10.0**decimals,
+        np.around: lambda x, decimals=0: np.round(x, decimals),
+        np.copysign: lambda x, sign: _select(sign < 0, -abs(x), abs(x)),
+        np.isclose: lambda a, b, rtol=1e-5, atol=1e-8: abs(a - b) <= atol + rtol * abs(b),
+        np.empty_like: lambda x, dtype=None: np.zeros_like(x, dtype),
         np.copy: Value.copy,
         np.shape: lambda x: x.shape,
         np.ndim: lambda x: x.ndim,
         np.size: lambda x: x.size,
-        np.zeros_like: lambda x: x.lift(np.zeros(x.shape, x.dtype)),
-        np.ones_like: lambda x: x.lift(np.ones(x.shape, x.dtype)),
+        np.zeros_like: lambda x, dtype=None: x.lift(np.zeros(x.shape, dtype or x.dtype)),
+        np.ones_like: lambda x, dtype=None: x.lift(np.ones(x.shape, dtype or x.dtype)),
         np.full_like: lambda x, value: x.lift(value).broadcast(x.shape).copy(),
     }
 )
@@ -167,7 +180,7 @@ def _structural(function: Any, arrays: tuple[int, ...]) -> None:
 
         def numbered(thing: Any, nested: bool) -> Any:
             if nested and isinstance(thing, list | tuple):
-                return type(thing)(numbered(part, function is np.block) for part in thing)
+                return type(thing)(numbered(part, function.__name__ == "block") for part in thing)
             start, value = sum(source.size for source in sources), first.lift(thing)
             sources.append(value)
             return start + np.arange(value.size).reshape(value.shape)
@@ -249,7 +262,33 @@ handles(np.any)(_reduction(Primitive.OR))
 handles(np.count_nonzero)(lambda x, axis=None: np.sum(x.truth(), axis))
 handles(np.trace)(lambda x: np.sum(np.diagonal(x)))
 handles(np.ptp)(lambda x, axis=None: np.max(x, axis) - np.min(x, axis))
-handles(np.std)(lambda x, axis=None, *, ddof=0: np.sqrt(np.var(x, axis, ddof=ddof)))
+handles(np.std)(
+    lambda x, axis=None, *, ddof=0, keepdims=False: np.sqrt(
+        np.var(x, axis, ddof=ddof, keepdims=keepdims)
+    )
+)
+
+
+@handles(np.average)
+def _average(x: Any, *, weights: Any = None) -> Any:
+    return np.mean(x) if weights is None else np.sum(np.multiply(x, weights)) / np.sum(weights)
+
+
+@handles(np.select)
+def _first_that_holds(conditions: Any, choices: Any, default: Any = 0) -> Any:
+    for condition, choice in reversed(list(zip(conditions, choices, strict=True))):
+        default = np.where(condition, choice, default)
+    return default
+
+
+@handles(np.fill_diagonal)
+def _fill_diagonal(matrix: Any, values: Any) -> None:
+    matrix[np.diag_indices(min(matrix.shape))] = values
+
+
+@handles(np.split)
+def _split(x: Value, sections: Any) -> list[Value]:
+    return [x[part[0] : part[-1] + 1] for part in np.split(np.arange(len(x)), sections)]
 
 
 @handles(np.mean)
@@ -259,8 +298,8 @@ def _mean(x: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
 
 
 @handles(np.var)
-def _variance(x: Any, axis: Any = None, *, ddof: int = 0) -> Any:
-    total = np.sum(np.square(x - np.mean(x, axis, keepdims=True)), axis)
+def _variance(x: Any, axis: Any = None, *, ddof: int = 0, keepdims: bool = False) -> Any:
+    total = np.sum(np.square(x - np.mean(x, axis, keepdims=True)), axis, keepdims=keepdims)
     return total / (x.size // total.size - ddof)
 
 

@@ -12,6 +12,7 @@ from qsmith.spec.source import error_here
 from qsmith.spec.value import Value, apply, common
 
 MAX_SOLVE = 12
+MAX_DETERMINANT = 4
 
 
 @handles(np.matmul)
@@ -52,13 +53,31 @@ def _cross(left: Any, right: Any) -> Any:
 
 
 @handles(np.linalg.norm)
-def _norm(x: Any, ord: float | None = None, axis: int | None = None) -> Any:
+def _norm(x: Any, ord: float | None = None, axis: int | None = None, keepdims: bool = False) -> Any:
     of_vectors = x.ndim == 1 or axis is not None
     if ord is None or (of_vectors and ord == 2):
-        return np.sqrt(np.sum(x * x, axis))
+        return np.sqrt(np.sum(x * x, axis, keepdims=keepdims))
     if of_vectors and ord in (1, np.inf):
-        return (np.sum if ord == 1 else np.max)(abs(x), axis)
+        return (np.sum if ord == 1 else np.max)(abs(x), axis, keepdims=keepdims)
     raise error_here("np.linalg.norm takes ord=1, 2 or np.inf for a vector, and none for a matrix.")
+
+
+@handles(np.convolve)
+def _convolve(left: Any, right: Any, mode: str = "full") -> Any:
+    a, b = sorted(common(left, right), key=len, reverse=True)
+    padded: Any = np.concatenate([np.zeros(len(b) - 1), a, np.zeros(len(b) - 1)])
+    size = len(np.convolve(np.ones(len(a)), np.ones(len(b)), mode))  # type: ignore[call-overload]
+    start = (len(a) + len(b) - 1 - size) // 2
+    return padded[np.add.outer(np.arange(start, start + size), np.arange(len(b)))] @ b[::-1]
+
+
+@handles(np.linalg.det)
+def _determinant(a: Any) -> Any:
+    if a.shape not in [(n, n) for n in range(1, MAX_DETERMINANT + 1)]:
+        raise error_here(f"np.linalg.det takes a square matrix of at most {MAX_DETERMINANT} rows.")
+    if len(a) == 1:
+        return a[0, 0]
+    return sum((-1) ** j * a[0, j] * _determinant(np.delete(a[1:], j, 1)) for j in range(len(a)))
 
 
 @handles(np.linalg.solve)

@@ -12,9 +12,10 @@ from numpy.typing import NDArray
 
 import qsmith.spec.linalg  # noqa: F401  (it and `functions` fill the table of handlers)
 from qsmith.spec.backend import Backend, Primitive
+from qsmith.spec.lists import lists_of_values
 from qsmith.spec.source import error_here
 from qsmith.spec.trees import map_leaves
-from qsmith.spec.value import Value, apply, find_value, lift, limit
+from qsmith.spec.value import Value, apply, lift, limit
 
 
 class NeedsValues(Exception):
@@ -27,8 +28,8 @@ class PlainMode:
     def __init__(self, flag_bits: Mapping[str, int]) -> None:
         self.flag_bits = flag_bits
         self.flags = 0
-        # By identity, which holds because the array is kept alive beside its mask.
-        self.presences: dict[int, tuple[Any, NDArray[np.bool_]]] = {}
+        # By identity, which holds because the array is kept alive, beside a copy and its mask.
+        self.presences: dict[int, tuple[Any, Any, NDArray[np.bool_]]] = {}
         self.any_absent = False
 
     def array(self, thing: Any) -> Any:
@@ -43,8 +44,9 @@ class PlainMode:
         return array[()] if not array.shape else array
 
     def present(self, x: Any) -> Any:
-        if id(x) in self.presences:
-            return self.presences[id(x)][1].copy()[()]
+        _, original, mask = self.presences.get(id(x), (None, None, None))
+        if mask is not None and (x == original).all():
+            return mask.copy()[()]
         if self.any_absent:
             raise NeedsValues
         return np.ones(np.shape(x), dtype=bool)[()]
@@ -52,7 +54,7 @@ class PlainMode:
     def optional(self, x: Any, present: Any) -> Any:
         value = np.where(present, x, 0.0)[()]
         mask = np.broadcast_to(present, np.shape(value)).astype(bool)
-        self.presences[id(value)] = value, mask
+        self.presences[id(value)] = value, value.copy(), mask
         self.any_absent |= not mask.all()
         return value
 
@@ -166,35 +168,7 @@ def active() -> Mode:
 def running(mode: Mode) -> Iterator[None]:
     token = _ACTIVE.set(mode)
     try:
-        with _arrays_of_values() if isinstance(mode, ValueMode) else contextlib.nullcontext():
+        with lists_of_values() if isinstance(mode, ValueMode) else contextlib.nullcontext():
             yield
     finally:
         _ACTIVE.reset(token)
-
-
-@contextlib.contextmanager
-def _arrays_of_values() -> Iterator[None]:
-    """Make np.array([a, b]) of Values a Value.
-
-    NumPy has no hook for it, and would give an array of objects, which cannot be compared or
-    clipped. Calls that hold no Value are passed on untouched.
-    """
-    originals = {"array": np.array, "asarray": np.asarray}
-
-    def wrap(name: str) -> Callable[..., Any]:
-        def construct(*args: Any, **options: Any) -> Any:
-            value = find_value(args[:1])
-            if value is None:
-                return originals[name](*args, **options)  # type: ignore[operator]
-            made = value.lift(args[0]).copy() if name == "array" else value.lift(args[0])
-            dtype = args[1] if len(args) > 1 else options.get("dtype")
-            made = made if dtype in (None, object, made.dtype) else made.astype(dtype)
-            return made.reshape((1,) * (options.get("ndmin", 0) - made.ndim) + made.shape)
-
-        return construct
-
-    vars(np).update({name: wrap(name) for name in originals})
-    try:
-        yield
-    finally:
-        vars(np).update(originals)

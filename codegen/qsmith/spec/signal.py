@@ -12,6 +12,7 @@ from qsmith.errors import SpecError
 Floats = NDArray[np.float64]
 
 MAX_ELEMENTS = 16_384
+MAX_COUNT_BITS = 52  # which the float64 reference holds exactly
 
 
 def finite_array(value: ArrayLike, what: str) -> Floats:
@@ -99,10 +100,10 @@ class Signal:
         lo, hi = (np.where(self.constant, 0.0, self.counts(end)) for end in (self.lo, self.hi))
         if ((lo == hi) & ~self.constant).any():
             raise SpecError(f"{self!r} spans less than one count. Give a finer resolution.")
-        if lo.min() < -(2**31) or hi.max() >= (2**31 if lo.min() < 0 else 2**32):
+        if max(-lo.min(), hi.max()) > 2**MAX_COUNT_BITS:
             raise SpecError(
                 f"{self!r} needs counts from {lo.min():.0f} to {hi.max():.0f}, which do not fit "
-                "32 bits. Give a coarser resolution, or an offset."
+                f"{MAX_COUNT_BITS} bits. Give a coarser resolution, or an offset."
             )
         return lo.astype(np.int64), hi.astype(np.int64)
 

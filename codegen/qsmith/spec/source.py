@@ -31,6 +31,10 @@ class Source:
     def __str__(self) -> str:
         return f"{self.file}:{self.line}"
 
+    @property
+    def heading(self) -> str:
+        return f"{self}: {self.text}" if self.line else self.text
+
     def error(self, cause: str, advice: str = "") -> SpecError:
         lines = [f"{self}: {cause}", self.text and f"    {self.text}", advice]
         return SpecError("\n".join(filter(None, lines)))

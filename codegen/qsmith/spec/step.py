@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from qsmith.errors import QsmithError
-from qsmith.spec.declarations import Spec, State, check_name
+from qsmith.spec.declarations import Composite, Spec, State, check_name
 from qsmith.spec.flags import Flag
 from qsmith.spec.modes import Mode
-from qsmith.spec.signal import Signal
+from qsmith.spec.signal import Floats, Signal
 from qsmith.spec.source import blame, error_here
 
 Slots = dict[str, Any]  # every state's current array, by its path
@@ -23,18 +23,19 @@ class Stepper:
 
     def __init__(self, spec: Spec, mode: Mode, slots: Slots, prefix: str = "") -> None:
         self.spec, self.mode, self.slots, self.prefix = spec, mode, slots, prefix
-        self.inner = {
-            name: Stepper(state, mode, slots, f"{prefix}{name}.")
-            for name, state in spec.state.items()
-            if isinstance(state, Spec)
-        }
-        self.bounds = {
-            prefix + name: state.bounds
-            for name, state in spec.state.items()
-            if isinstance(state, State) and state.bounds
-        }
+        self.inner: dict[str, Any] = {}
+        self.bounds: dict[str, tuple[Floats, Floats]] = {}
+        for name, state in spec.state.items():
+            path = prefix + name
+            if isinstance(state, Spec):
+                self.inner[name] = Stepper(state, mode, slots, f"{path}.")
+            elif isinstance(state, Composite):
+                self.inner[name] = state.bind(StateView(state.state, {}, mode, slots, f"{path}."))
+                self.bounds |= {f"{path}.{k}": s.bounds for k, s in state.state.items() if s.bounds}
+            elif state.bounds:
+                self.bounds[path] = state.bounds
         self.pinned = {name: _ends(signal) for name, signal in spec.outputs.items()}
-        self.view = StateView(self)
+        self.view = StateView(spec.state, self.inner, mode, slots, prefix)
 
     def step(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
         returned = self.spec.step(self.view, **inputs)
@@ -43,11 +44,7 @@ class Stepper:
                 f"`{self.spec.name}` must return its outputs by name, not {returned!r}.",
                 'End it with something like: return {"angle": s.angle}',
             )
-        outputs = dict(returned)
-        for path, (lo, hi) in self.bounds.items():
-            loose = self.slots[path]
-            self.slots[path] = held = self.mode.limit(loose, lo, hi, Flag.STATE_BOUND)
-            outputs.update({name: held for name, value in outputs.items() if value is loose})
+        outputs = self._hold(dict(returned))
         for name, (lo, hi) in self.pinned.items():
             value = self.mode.array(self._output(outputs, name))
             if lo.shape not in ((), value.shape):
@@ -56,6 +53,25 @@ class Stepper:
                 )
             outputs[name] = self.mode.limit(value, lo, hi, Flag.OUTPUT_RANGE)
         return {name: self.mode.array(value) for name, value in outputs.items()}
+
+    def _hold(self, outputs: dict[str, Any]) -> dict[str, Any]:
+        """Keep the states within their bounds. An output that is a state shows the held value."""
+        for path, (lo, hi) in self.bounds.items():
+            loose = self.slots[path]
+            self.slots[path] = held = self.mode.limit(loose, lo, hi, Flag.STATE_BOUND)
+            outputs.update({name: held for name, value in outputs.items() if value is loose})
+        return outputs
+
+    def start(self, **given: Any) -> None:
+        """Start this estimator from values, as its NAME_init_from does."""
+        start = self.spec.start
+        if start is None or sorted(given) != sorted(start.inputs):
+            wanted = ", ".join(start.inputs) if start else "nothing, having no start="
+            raise error_here(f"`{self.spec.name}` starts from {wanted}.")
+        for path, state in self.spec.all_states(self.prefix):
+            self.slots[path] = self.mode.stored(state.initial, state.is_bool)
+        start.function(self.view, **given)
+        self._hold({})
 
     def check_outputs(self, outputs: Mapping[str, Any]) -> None:
         """Checks that need to run only once."""
@@ -110,28 +126,37 @@ def _ends(signal: Signal) -> tuple[Any, Any]:
 class StateView:
     """The `s` that a step function is given."""
 
-    __stepper: Stepper
+    __parts: tuple[Mapping[str, Any], Mode, Slots, str]
 
-    def __init__(self, stepper: Stepper) -> None:
-        vars(self).update(stepper.inner, _StateView__stepper=stepper)
+    def __init__(
+        self,
+        states: Mapping[str, Any],
+        inner: Mapping[str, Any],
+        mode: Mode,
+        slots: Slots,
+        prefix: str,
+    ) -> None:
+        vars(self).update(inner, _StateView__parts=(states, mode, slots, prefix))
 
     def __getattr__(self, name: str) -> Any:
-        stepper = self.__stepper
-        if name not in stepper.spec.state:
+        states, _, slots, prefix = self.__parts
+        if name not in states:
             raise _no_state(name)
-        return stepper.slots[stepper.prefix + name]
+        return slots[prefix + name]
 
     def __setattr__(self, name: str, value: Any) -> None:
-        stepper = self.__stepper
-        state = stepper.spec.state.get(name)
+        states, mode, slots, prefix = self.__parts
+        state = states.get(name)
         if state is None:
             raise _no_state(name)
         if isinstance(state, Spec):
             raise error_here(f"`s.{name}` is an estimator, which is stepped by calling it.")
-        stored = stepper.mode.stored(value, state.is_bool)
+        if not isinstance(state, State):
+            raise error_here(f"`s.{name}` is changed by its own methods, not by assigning to it.")
+        stored = mode.stored(value, state.is_bool)
         if stored.shape != state.shape:
             raise error_here(f"The state `{name}` has shape {state.shape}, not {stored.shape}.")
-        stepper.slots[stepper.prefix + name] = stored
+        slots[prefix + name] = stored
 
 
 def _no_state(name: str) -> QsmithError:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import inspect
 import itertools
 import math
 from collections.abc import Callable, Iterator
@@ -86,6 +88,12 @@ class Value(NDArrayOperatorsMixin):
 
     def item(self) -> Value:
         return self.reshape(()).copy()
+
+    def __deepcopy__(self, memo: object) -> Value:
+        return self.copy()
+
+    def tolist(self) -> Any:
+        return [part.tolist() for part in self] if self.shape else self.copy()
 
     def fill(self, value: object) -> None:
         self[...] = value
@@ -202,22 +210,25 @@ class Value(NDArrayOperatorsMixin):
         return out
 
     def __array_function__(self, function: Any, types: Any, args: Any, options: Any) -> Any:
-        if function not in HANDLERS:
-            _unsupported(function.__name__)
+        try:
+            _signature(HANDLERS[function]).bind(*args, **options)
+        except (KeyError, TypeError):
+            _unsupported(f"{function.__module__}.{function.__name__}".removeprefix("numpy."))
         return HANDLERS[function](*args, **options)
 
     def __bool__(self) -> NoReturn:
         raise error_here(
             "`if` cannot depend on a signal, because the C must hold both paths.",
             "Use np.where(condition, a, b), or qs.when for a branch that skips work. For min, max, "
-            "and, or, not and while, use np.minimum, np.maximum, &, |, ~ and qs.loop.",
+            "and, or, not and while, use np.minimum, np.maximum, &, |, ~ and qs.loop. Give NumPy a "
+            "list of signals as np.array([a, b]).",
         )
 
     def __float__(self) -> NoReturn:
         raise error_here(
             "A signal cannot become a plain number, because only the running C knows its value.",
-            "Use NumPy's functions in place of float() or math's, and qs.zeros(shape) in place of "
-            "np.zeros for an array that you fill.",
+            "Use NumPy's functions in place of float() or math's, and make an array that you fill "
+            "with qs.zeros(shape) or qs.array(values).",
         )
 
     def __index__(self) -> NoReturn:
@@ -228,7 +239,7 @@ class Value(NDArrayOperatorsMixin):
         )
 
     def __round__(self, digits: int = 0) -> Any:
-        return HANDLERS[np.round](self, digits)
+        return self.round(digits)
 
     def __repr__(self) -> str:
         return f"<signal of shape {self.shape}>"
@@ -262,6 +273,9 @@ def _scatter(backend: Backend[Any], base: Any, positions: Positions, new: Any) -
     return backend.gather([base, new], merged.reshape(base.shape))
 
 
+_signature = functools.cache(inspect.signature)
+
+
 def _unsupported(name: str) -> NoReturn:
     raise error_here(
         f"np.{name} is not in the language, or not with these options.",
@@ -292,8 +306,8 @@ def lift(backend: Backend[Any], thing: Any) -> Value:
         return Value(backend, backend.constant(array if array.dtype == bool else array * 1.0))
     if isinstance(thing, np.ndarray) and not thing.shape:
         return lift(backend, thing.item())
-    stacked: Value = HANDLERS[np.stack]([lift(backend, part) for part in thing])
-    return stacked
+    parts: Any = [lift(backend, part) for part in thing]
+    return lift(backend, np.stack(parts))
 
 
 def common(*things: object) -> list[Value]:

@@ -2,20 +2,21 @@
 
 from __future__ import annotations
 
+import contextlib
+import dataclasses
 import math
 
 import numpy as np
 
 from qsmith.analysis.criteria import Accuracy
 from qsmith.analysis.error_bounds import LinearView
-from qsmith.analysis.ranges import require_stable, without_idle_limits
+from qsmith.analysis.ranges import require_stable, without_idle_limits, without_unit_ratios
 from qsmith.analysis.realisation import realisations
-from qsmith.dataset import Dataset
 from qsmith.emit.build import Build
 from qsmith.emit.files import integer_module
 from qsmith.emit.header import remarks
 from qsmith.errors import SpecError
-from qsmith.graph.program import Program, repeats
+from qsmith.graph.program import Op, Program, repeats
 from qsmith.graph.simplify import number_decisions, simplify
 from qsmith.graph.tracer import trace
 from qsmith.graph.unroll import unroll
@@ -24,7 +25,7 @@ from qsmith.lowering.costs import Costs
 from qsmith.spec.declarations import Spec
 from qsmith.targets import Target
 from qsmith.tuning import survey
-from qsmith.tuning.goals import decision_aims, set_goals
+from qsmith.tuning.goals import LOOSEST_SHARE, decision_aims, set_goals
 from qsmith.tuning.judge import MEASURED_ROOM, Judge
 from qsmith.tuning.refusal import COVARIANCE_ADVICE, may_hold_covariance, refusal
 from qsmith.tuning.search import Candidate, Search
@@ -35,6 +36,10 @@ MAX_OPERATIONS = 500_000  # in one step, with loops counted out
 _FIRST_SEED, _OTHER_SEEDS = 101, (102, 103, 104, 105)
 
 
+class _Unproved(Exception):
+    """The spec is linear, but its integer program is beyond the analysis, and is measured."""
+
+
 def real_program(spec: Spec, counts: bool = True) -> Program:
     program = simplify(unroll(trace(spec, counts)))
     operations = sum(times for _, times in repeats(program.body))
@@ -42,7 +47,7 @@ def real_program(spec: Spec, counts: bool = True) -> Program:
         raise spec.source.error(
             f"One step does {operations:,} operations. The limit is {MAX_OPERATIONS:,}."
         )
-    return simplify(without_idle_limits(program))
+    return simplify(without_idle_limits(without_unit_ratios(program)))
 
 
 def compile_spec(spec: Spec, target: Target) -> Build:
@@ -57,26 +62,23 @@ def compile_spec(spec: Spec, target: Target) -> Build:
 
 
 def _proof_suffices(spec: Spec, view: LinearView) -> bool:
-    pointwise = all(t.rms is None and not t.after for t in spec.tolerance.values())
+    pointwise = all(
+        t.rms is None and not t.after and not t.relative for t in spec.tolerance.values()
+    )
     decides = any(node.site is not None for node in view.program.nodes())
     return view.is_complete and pointwise and not view.conditions and not decides
-
-
-def _reseeded(spec: Spec, seed: int) -> list[Dataset]:
-    """Those of the scenarios that a seed changes."""
-    found = enumerate(scenarios(spec, seed))
-    return [dataset for i, dataset in found if not spec.scenarios or callable(spec.scenarios[i])]
 
 
 def _compile(spec: Spec, target: Target, written: Program) -> Build:
     view = LinearView(written)
     if _proof_suffices(spec, view):
-        return Tuning(Study(spec, written, view, []), target).build()
+        with contextlib.suppress(_Unproved):
+            return Tuning(Study(spec, written, view, []), target).build()
     # The choice is tried on a seed that it has not met. One that it fails joins the scenarios.
-    datasets = [*scenarios(spec, _FIRST_SEED), *_reseeded(spec, _OTHER_SEEDS[0])]
+    datasets = [*scenarios(spec, _FIRST_SEED), *scenarios(spec, _OTHER_SEEDS[0], only_seeded=True)]
     for seed in _OTHER_SEEDS[1:]:
         tuning = Tuning(Study(spec, written, view, datasets), target)
-        build, unseen = tuning.build(), _reseeded(spec, seed)
+        build, unseen = tuning.build(), scenarios(spec, seed, only_seeded=True)
         trial = tuning.judge.trial(build.lowered, unseen) if unseen else None
         if trial is None or (trial.shares.max() <= 1 and not trial.overflowed):
             return build
@@ -106,8 +108,11 @@ class Tuning:
                 study = Study(written.spec, program, LinearView(program), written.datasets)
             guide = study.guide(self.judge.goals, self.aims)
             plan = Plan(program, guide, study.scales, Costs(self.target))
-            cheapest = min((c.lowered.cost for c in tried if c.passes), default=math.inf)
-            tried += Search(name, study, plan, self.judge, cheapest).run()
+            # Among many exponents, a lone static value can cost more to convert than it saves.
+            divides = study.datasets and any(node.op is Op.RECIPROCAL for node in program.nodes())
+            for option in [plan, *[dataclasses.replace(plan, headroom=math.inf)] * bool(divides)]:
+                cheapest = min((c.lowered.cost for c in tried if c.passes), default=math.inf)
+                tried += Search(name, study, option, self.judge, cheapest).run()
         return tried
 
     def _nearest_miss(self, tried: list[Candidate]) -> Candidate:
@@ -120,10 +125,14 @@ class Tuning:
             return candidate.verdict.overflows, shares[declared].max(initial=1), shares.max()
 
         best = min((c for c in tried if c.verdict.trial or not c.study.datasets), key=shortfall)
-        overflows, worst_declared, worst = shortfall(best)
-        if overflows or worst_declared > 1 or not math.isfinite(worst):
-            blamed = best.verdict.shares * (declared if worst_declared > 1 else 1)
-            raise refusal(best, goals, int(np.nan_to_num(blamed, nan=0).argmax()))
+        overflows, _, worst = shortfall(best)
+        if not self.written.datasets and (overflows or not math.isfinite(worst)):
+            raise _Unproved
+        shares = best.verdict.shares
+        useless = shares * goals.flat("tightest") > LOOSEST_SHARE * goals.sizes
+        unmet = (shares > 1) & (declared | useless)
+        if overflows or unmet.any():
+            raise refusal(best, goals, int(np.where(unmet | overflows, shares, 0).argmax()))
         return best
 
     def build(self) -> Build:
@@ -141,7 +150,10 @@ class Tuning:
             verdict.trial.largest if verdict.trial else verdict.proved * np.nan
         )
         accuracy = {n: Accuracy(c, proved[n], measured[n]) for n, c in goals.criteria.items()}
-        conditions, names = written.view.conditions, [d.name for d in written.datasets]
+        conditions, names = (
+            written.view.conditions,
+            [d.name for d in written.datasets if not d.is_stress],
+        )
         notes = remarks(accuracy, conditions, names, chosen.realisation)
         module, interface = integer_module(
             written.spec, chosen.lowered, self.target, accuracy, notes

@@ -22,6 +22,7 @@ from qsmith.spec.signal import Floats, element_name
 NOISE_SHARE = 1 / 4
 FINEST_SHARE = 2.0**-22  # of an output's range
 NOISELESS_SHARE = 2.0**-16  # for an output that the inputs do not move
+LOOSEST_SHARE = 1 / 16  # that a default gives way to
 _TIE_WIDTH = 4  # in multiples of the precision that is aimed at
 
 
@@ -31,6 +32,7 @@ class Goals:
 
     criteria: Mapping[str, Criterion]
     labels: list[str]
+    sizes: Floats  # the largest magnitudes
     unavoidable: Floats  # the share of the tolerance that rounding to a pinned scale takes
 
     def flat(self, part: str) -> Floats:
@@ -55,11 +57,23 @@ class Goals:
         criteria = dict(self.criteria)
         for name, factor in self.by_output(factors).items():
             if criteria[name].is_default:
-                pairs = zip(criteria[name].max, factor, strict=True)
-                limits = [
-                    coarse(limit * times, 2) if times > 1 else limit for limit, times in pairs
-                ]
-                criteria[name] = dataclasses.replace(criteria[name], max=np.array(limits))
+                looser = {
+                    part: np.array(
+                        [
+                            coarse(x * k, 2) if k > 1 else x
+                            for x, k in zip(getattr(criteria[name], part), factor, strict=True)
+                        ]
+                    )
+                    for part in ("max", "rms")
+                }
+                relative = (
+                    coarse(criteria[name].relative * factor.max(), 2)
+                    if factor.max() > 1
+                    else criteria[name].relative
+                )
+                criteria[name] = dataclasses.replace(
+                    criteria[name], max=looser["max"], rms=looser["rms"], relative=relative
+                )
         return dataclasses.replace(self, criteria=criteria)
 
 
@@ -85,9 +99,9 @@ def set_goals(spec: Spec, program: Program, noise: Floats, ranges: Ranges) -> Go
         )
         criteria[name] = declared.get(name, Criterion(limits, limits * np.inf, is_default=True))
     labels = [element_name(v.name, v.shape, v.element + i) for v, i in cells]
-    goals = Goals(criteria, labels, steps)
+    goals = Goals(criteria, labels, sizes, steps)
     taken = np.maximum(steps / 2 / goals.flat("max"), steps / math.sqrt(12) / goals.flat("rms"))
-    return Goals(criteria, labels, np.minimum(taken, 15 / 16))
+    return Goals(criteria, labels, sizes, np.minimum(taken, 15 / 16))
 
 
 def decision_aims(

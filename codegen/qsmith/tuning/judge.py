@@ -20,11 +20,8 @@ from qsmith.spec.signal import Floats
 from qsmith.targets import Target
 from qsmith.tuning.goals import Goals
 from qsmith.tuning.study import Study
-from qsmith.verify.scenarios import repeated
 
 MEASURED_ROOM = 2  # a measured error must be this far under its tolerance, for unseen data
-_LONG_RUN_WORK = 4e7  # operations of the twin, spent on looking for drift
-_LONGEST_RUN = 1 << 17
 
 
 @dataclass(frozen=True)
@@ -58,16 +55,15 @@ class Judge:
         goals, view, datasets = self.goals, self.written.view, self.written.datasets
         bounds = Comparison(view, lowered.program, lowered.offsets).bounds() if view.linear else {}
         proved = np.array([bounds.get(cell, np.nan) for cell in view.cells])
-        known = np.nan_to_num(proved, nan=0 if datasets else 1e300)
-        shares = np.where(goals.flat("after") > 0, 0, known / goals.flat("max"))
+        known = np.where(np.isnan(proved), 0 if datasets else np.inf, proved)
+        shares = np.where(goals.flat("is_pointwise") > 0, known / goals.flat("max"), 0)
         strain = goals.strain(shares)
         if not datasets:
             overflows = (strain <= 1 or thorough) and any(failed_claims(lowered.program))
             return Verdict(proved, None, shares, max(strain, 4 * overflows), overflows)
         if strain > 1 and not thorough:
             return Verdict(proved, None, shares, strain)
-        steps = min(int(_LONG_RUN_WORK / self.written.twin.work) + 1, _LONGEST_RUN)
-        trial = self.trial(lowered, [*datasets, repeated(datasets[0], steps)])
+        trial = self.trial(lowered, [*datasets, self.written.long_run])
         strain = max(strain, MEASURED_ROOM * goals.strain(trial.shares), 2 * trial.overflowed)
         return Verdict(proved, trial, np.maximum(shares, trial.shares), strain, trial.overflowed)
 
@@ -77,22 +73,22 @@ class Judge:
         logged = twin.program if twin.slots else None
         module, interface = integer_module(spec, lowered, self.target, log_decisions_of=logged)
         device = HostDevice(module, quick=True)
-        largest, shares, names, overflowed = [], [], [], False
-        for dataset in datasets:
-            rows, inputs = encode(spec, interface, dataset)[0], twin.inputs(dataset)
-            for part in dataset.recordings:
+        none = np.zeros(len(self.goals.labels))
+        largest, shares, names, overflowed = [none], [none], [""], False
+        for dataset in (dataset for dataset in datasets if dataset.start is None):
+            rows = encode(spec, interface, dataset)[0]
+            for part, recording in zip(dataset.recordings, twin.recordings(dataset), strict=True):
                 device.reset()
                 outputs, flags = device.run(rows[part])
+                overflowed |= bool((flags & Flag.OVERFLOW).any())
+                if dataset.is_stress:
+                    continue
                 result = decode(spec, interface, lowered.offsets, outputs, flags)
                 following = Following(outputs[DECISIONS], self.margins) if logged else None
-                ideal = self.goals.by_output(twin.run(inputs[part], following).T)
-                errors = {
-                    name: criterion.errors(result[name].reshape(len(flags), -1) - ideal[name].T)
-                    for name, criterion in criteria.items()
-                }
-                largest.append(np.concatenate([found[0] for found in errors.values()]))
-                shares.append(np.concatenate([criteria[n].share(*e) for n, e in errors.items()]))
+                ideal = self.goals.by_output(twin.run(recording, following).T)
+                errors = [c.judge(result[name], ideal[name].T) for name, c in criteria.items()]
+                largest.append(np.concatenate([found.largest for found in errors]))
+                shares.append(np.concatenate([found.share for found in errors]))
                 names.append(dataset.name)
-                overflowed |= bool((flags & Flag.OVERFLOW).any())
         worst = [names[i] for i in np.argmax(shares, axis=0)]
         return Trial(np.max(largest, axis=0), np.max(shares, axis=0), worst, overflowed)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import math
 from dataclasses import dataclass
 
@@ -15,8 +16,10 @@ from qsmith.tuning.study import Study
 # Prices are tried as powers of two, so that small differences in what a machine measures do
 # not change what is tried next.
 _HIGHEST_LEVEL = 40
-_LOWEST_LEVEL = -3
+_LOWEST_LEVEL = -12
+_TRIALS, _PROOFS = 6, 8  # for a cheaper candidate, once one has passed
 _MOST_RISES = 5
+_MOST_HEADROOM = 256
 
 
 @dataclass(frozen=True)
@@ -44,7 +47,7 @@ class Search:
     def run(self) -> list[Candidate]:
         """Raise the price until a candidate passes, and then look for a cheaper one below it."""
         size = sum(1 for _ in self.plan.program.nodes())
-        level: float = round(4 + math.log2(size) / 2) if self.study.datasets else 5
+        level: float = round(math.log2(size) / 2) if self.study.datasets else 5
         failing, rises = None, 0
         while (strain := self._strain_at(level)) > 1:
             if level >= _HIGHEST_LEVEL:
@@ -52,11 +55,17 @@ class Search:
             failing, rises = level, rises + 1
             level += math.ceil(math.log2(min(strain, 256.0))) + rises - 1
             level = _HIGHEST_LEVEL if rises > _MOST_RISES else min(level, _HIGHEST_LEVEL)
-        for _ in range(3 if self.study.datasets else 6):
-            below = level - 3 if failing is None else (level + failing) / 2
-            if below < _LOWEST_LEVEL or level - below < 1 / 4:
+        last_try = len(self.tried) + (_TRIALS if self.study.datasets else _PROOFS)
+        while len(self.tried) < last_try:
+            # The error goes roughly as one over the price.
+            fall = min(max(math.floor(-math.log2(strain or 1 / 8)), 1), 6)
+            below = level - fall if failing is None else (level + failing) / 2
+            if below < _LOWEST_LEVEL or level - below < (1 / 2 if self.study.datasets else 1 / 4):
                 break
-            level, failing = (level, below) if self._strain_at(below) > 1 else (below, failing)
+            if (found := self._strain_at(below)) > 1:
+                failing = below
+            else:
+                level, strain = below, found
         return self.tried
 
     def _lower(self, level: float) -> Lowered:
@@ -75,6 +84,9 @@ class Search:
         if lowered.cost >= self.cost_to_beat:
             return 0.0
         verdict = self.judge.verdict(lowered, thorough)
+        if verdict.trial and verdict.overflows and self.plan.headroom < _MOST_HEADROOM:
+            self.plan = dataclasses.replace(self.plan, headroom=4 * self.plan.headroom)
+            return self._strain_at(level)
         self.tried.append(Candidate(self.realisation, self.study, level, lowered, verdict))
         if self.tried[-1].passes:
             self.cost_to_beat = lowered.cost

@@ -13,11 +13,15 @@ from qsmith.graph import intervals
 from qsmith.graph.program import Program, Role
 from qsmith.lowering.lower import pinned_format
 from qsmith.lowering.scales import Key, choose_scales
-from qsmith.runners.twin import Twin
+from qsmith.runners.twin import Recording, Twin
 from qsmith.spec.declarations import Spec
 from qsmith.spec.signal import Floats
 from qsmith.tuning import survey
 from qsmith.tuning.goals import Goals
+from qsmith.verify.scenarios import repeated
+
+_LONG_RUN_WORK = 6e7  # operations of the twin
+_LONGEST_RUN = 1 << 17
 
 
 class Study:
@@ -36,8 +40,15 @@ class Study:
         return Twin(self.spec, self.program)
 
     @functools.cached_property
-    def runs(self) -> list[Floats]:
-        return survey.recordings(self.twin, self.datasets)
+    def long_run(self) -> Dataset:
+        """The first scenario over and over, to show drift, and values that keep shrinking."""
+        steps = min(int(_LONG_RUN_WORK / self.twin.work) + 1, _LONGEST_RUN)
+        return repeated(self.datasets[0], steps)
+
+    @functools.cached_property
+    def runs(self) -> list[Recording]:
+        """The recordings to which the tolerances apply."""
+        return survey.recordings(self.twin, [d for d in self.datasets if not d.is_stress])
 
     @functools.cached_property
     def seen(self) -> Ranges:
@@ -56,7 +67,9 @@ class Study:
         derived = view.weights(dict(zip(view.cells, slack.tolist(), strict=True)))
         if not self.datasets:
             return derived
-        found = survey.sensitivities(self.twin, self.runs, goals.flat("after"), slack, aims)
+        started = [dataset for dataset in self.datasets if dataset.start]
+        runs = [*self.runs, *survey.recordings(self.twin, [self.long_run, *started])]
+        found = survey.sensitivities(self.twin, runs, goals, slack, aims)
         return {key: weight.or_heavier(derived.get(key)) for key, weight in found.items()}
 
     def guide(self, goals: Goals, aims: Mapping[int, float]) -> Guide:

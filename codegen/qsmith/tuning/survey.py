@@ -15,75 +15,83 @@ from qsmith.graph import intervals
 from qsmith.graph.decisions import UNDECIDED
 from qsmith.graph.intervals import Interval
 from qsmith.graph.program import Kind, Node, Op, Role, Variable
-from qsmith.runners.twin import MEASURES, Following, Twin
+from qsmith.lowering.context import HEADROOM
+from qsmith.runners.twin import MEASURES, Following, Recording, Twin
 from qsmith.spec.signal import Floats
+from qsmith.tuning.goals import Goals
 from qsmith.verify.scenarios import extremes_held, repeated
 
 _GROWTH = 1.5  # over an eightfold longer run, beyond which a state has not settled
-_GROWTH_WORK = 4e8  # operations of the twin, for each recording
+_GROWTH_WORK = 4e8  # operations of the twin
 _LONGEST_RUN = 1 << 22
 
 
-def recordings(twin: Twin, datasets: Sequence[Dataset]) -> list[Floats]:
-    return [twin.inputs(dataset)[part] for dataset in datasets for part in dataset.recordings]
+def recordings(twin: Twin, datasets: Sequence[Dataset]) -> list[Recording]:
+    return [recording for dataset in datasets for recording in twin.recordings(dataset)]
 
 
-def seen_ranges(twin: Twin, runs: Sequence[Floats]) -> dict[Node | Variable, Interval]:
+def seen_ranges(twin: Twin, runs: Sequence[Recording]) -> dict[Node | Variable, Interval]:
     lowest, highest = np.full(len(twin.nodes), np.inf), np.full(len(twin.nodes), -np.inf)
-    for inputs in runs:
-        twin.run(inputs, lowest=lowest, highest=highest)
+    for recording in runs:
+        twin.run(recording, lowest=lowest, highest=highest)
     seen: dict[Node | Variable, Interval] = {}
     for node, lo, hi in zip(twin.nodes, lowest.tolist(), highest.tolist(), strict=True):
         if lo <= hi or lo == -math.inf:
             seen[node] = span = lo, max(lo, hi)
-            if node.op is Op.STORE:
-                initial = [(n, n) for n in set(node.target.initial) if not isinstance(n, tuple)]
-                seen[node.target] = intervals.hull(span, seen.get(node.target, span), *initial)
+            if node.variable and node.target.role is not Role.INPUT:  # a load sees its first value
+                seen[node.target] = intervals.hull(span, seen.get(node.target, span))
     return seen
 
 
 def settled_ranges(twin: Twin, datasets: Sequence[Dataset], derived: Ranges) -> Ranges:
-    """Ranges on the scenarios, prolonged until the states with no derived bound stop growing."""
+    """Ranges on the scenarios, prolonged while a state that is far from any bound still grows."""
     seen = seen_ranges(twin, recordings(twin, datasets))
-    states = twin.variables[Role.STATE]
-    loose = [v for v in states if v.kind is Kind.REAL and not is_finite(derived[v]) and v in seen]
-    seeds = [
-        *datasets[: max(1, len(datasets) // 2)],
-        *([] if twin.spec.scenarios else extremes_held(twin.spec, 1)),
+
+    def size(ranges: Ranges, state: Variable) -> float:
+        return intervals.magnitude(ranges.get(state, (0, 0)))
+
+    states = [v for v in twin.variables[Role.STATE] if v.kind is Kind.REAL]
+    growing = [
+        v for v in states if not size(derived, v) < HEADROOM * size(seen, v) and size(seen, v)
     ]
-    steps = max(dataset.steps for dataset in datasets)
-    while loose:
-        broken = [state for state in loose if not is_finite(seen[state])]
-        if broken or 8 * steps > _LONGEST_RUN:
-            raise unbounded_state((broken or loose)[0])
-        if steps * twin.work > _GROWTH_WORK / 8:
+    plain = [dataset for dataset in datasets if not dataset.is_stress]
+    seeds = list({dataset.name: dataset for dataset in plain}.values())
+    seeds += [] if twin.spec.scenarios else extremes_held(twin.spec, 1)
+    steps = first = max(dataset.steps for dataset in plain)
+    while growing and 8 * steps <= _LONGEST_RUN:
+        if steps > first and 8 * steps * twin.work * len(seeds) > _GROWTH_WORK:
             break
         steps *= 8
-        longer = seen_ranges(twin, recordings(twin, [repeated(seed, steps) for seed in seeds]))
-        growth = {v: intervals.magnitude(longer.get(v, (0, 0))) for v in loose}
-        loose = [v for v in loose if growth[v] > _GROWTH * intervals.magnitude(seen[v])]
-        seen = {
-            key: intervals.hull(span, seen.get(key, span)) for key, span in (seen | longer).items()
-        }
-        if loose and steps * twin.work > _GROWTH_WORK / 8 and steps > 1 << 16:
-            raise unbounded_state(loose[0])
+        longer = [seen_ranges(twin, twin.recordings(repeated(seed, steps))) for seed in seeds]
+        grows = [
+            [v for v in growing if not size(run, v) <= _GROWTH * size(seen, v) < math.inf]
+            for run in longer
+        ]
+        growing = [state for state in growing if any(state in found for found in grows)]
+        seeds = [seed for seed, found in zip(seeds, grows, strict=True) if found]
+        for run in longer:
+            seen |= {key: intervals.hull(span, seen.get(key, span)) for key, span in run.items()}
+    for state in growing:
+        if not is_finite(derived[state]):
+            raise unbounded_state(state)
     return seen
 
 
 def sensitivities(
-    twin: Twin, runs: Sequence[Floats], after: Floats, slack: Floats, aims: Mapping[int, float]
+    twin: Twin, runs: Sequence[Recording], goals: Goals, slack: Floats, aims: Mapping[int, float]
 ) -> dict[Node | Variable, Weight]:
     """Each value's gain to the outputs at its worst time, in shares of `slack`."""
     peaks = np.zeros((len(twin.nodes), MEASURES))
     arrays = {
         "peaks": peaks,
-        "output_after": after.astype(np.int32),
+        "output_after": goals.flat("after").astype(np.int32),
+        "output_relative": goals.flat("relative") * 1.0,
         "output_shares": 1 / slack,
         "site_shares": 1 / twin.by_site(aims),
     }
-    for inputs in runs:
-        states = np.empty((len(inputs), twin.sizes[Role.STATE]))
-        twin.run(inputs, None, states=states, **arrays)
+    for recording in runs:
+        states = np.empty((len(recording), twin.sizes[Role.STATE]))
+        twin.run(recording, None, states=states, **arrays)
     squares: dict[Node | Variable, Floats] = dict(
         zip(twin.nodes, np.minimum(peaks, 1e200), strict=True)
     )
@@ -97,7 +105,7 @@ def sensitivities(
     return weights
 
 
-def quantisation_noise(twin: Twin, runs: Sequence[Floats]) -> tuple[Floats, dict[int, float]]:
+def quantisation_noise(twin: Twin, runs: Sequence[Recording]) -> tuple[Floats, dict[int, float]]:
     """How far rounding the inputs to counts moves each output, and what each decision is made on.
 
     It is the median over recordings of the root mean square, with decisions held as they were.
@@ -109,12 +117,17 @@ def quantisation_noise(twin: Twin, runs: Sequence[Floats]) -> tuple[Floats, dict
     random, always = np.random.default_rng(0), dict.fromkeys(twin.sites, math.inf)
     edges = [*twin.starts.values(), twin.slots]
     outputs, sites = [], []
-    for inputs in runs:
+    for recording in runs:
+        inputs = recording.inputs
         decisions = np.full((len(inputs), twin.slots), UNDECIDED, np.int32)
         gaps, moved_gaps = np.zeros((2, *decisions.shape))
-        plain = twin.run(inputs, decisions=decisions, gaps=gaps)
+        plain = twin.run(recording, decisions=decisions, gaps=gaps)
         dither = random.integers(-512, 513, inputs.shape) / 1024 * is_count
-        moved = twin.run(inputs + dither, Following(decisions, always), gaps=moved_gaps)
+        moved = twin.run(
+            Recording(inputs + dither, recording.memory),
+            Following(decisions, always),
+            gaps=moved_gaps,
+        )
         outputs.append(_rms(moved - plain))
         change = np.where(decisions == UNDECIDED, np.nan, moved_gaps - gaps)
         sites.append(

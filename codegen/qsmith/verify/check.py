@@ -8,16 +8,17 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from qsmith.analysis.criteria import Criterion
 from qsmith.dataset import Dataset
 from qsmith.emit.build import Build
 from qsmith.emit.header import output_units
 from qsmith.graph.program import Kind
-from qsmith.runners.compiled import run_module
+from qsmith.runners.compiled import run_build
 from qsmith.runners.reference import run_reference
 from qsmith.runners.result import Result
 from qsmith.runners.samples import any_element, quantise
 from qsmith.spec.flags import Flag
-from qsmith.spec.signal import Floats, element_name
+from qsmith.spec.signal import element_name
 from qsmith.verify.provoke import worst_cases
 from qsmith.verify.report import OutputError, OutputSummary, Report, Run, ValueRange
 from qsmith.verify.scenarios import scenarios
@@ -47,7 +48,7 @@ def check_build(build: Build, datasets: Sequence[Dataset], on: str) -> Report:
 
 
 def _summaries(build: Build, runs: list[Run], provoked: list[Run]) -> Iterator[OutputSummary]:
-    errors = iter(zip(*(run.errors for run in runs), strict=True))
+    errors = iter(zip(*(run.errors for run in runs if run.errors), strict=True))
     for item in build.interface.outputs:
         accuracy = build.accuracy[item.name]
         limits = zip(accuracy.criterion.max, accuracy.criterion.rms, accuracy.proved, strict=True)
@@ -64,7 +65,10 @@ def _summaries(build: Build, runs: list[Run], provoked: list[Run]) -> Iterator[O
             worst_rms = max(error.rms_error for error in found)
             fair = found[-len(provoked) :] if build.conditions else found  # others may have gaps
             hardest = max(error.max_error for error in fair) if aimed else None
-            yield OutputSummary(label, unit, largest, worst_rms, most, rms, proved, hardest)
+            relative = accuracy.criterion.relative or None
+            yield OutputSummary(
+                label, unit, largest, worst_rms, most, rms, relative, proved, hardest
+            )
 
 
 def _ranges(build: Build) -> Iterator[ValueRange]:
@@ -84,15 +88,10 @@ class _Comparison:
         self.build, self.dataset, self.on = build, dataset, on
         self.samples = {n: quantise(s, dataset.values[n]) for n, s in build.spec.inputs.items()}
         self.result = self._run_on(on)
-        overrides, self.ties = tie_overrides(build, dataset)
-        self.reference = run_reference(build.spec, dataset, overrides)
         self.failures: list[str] = []
 
     def _run_on(self, on: str) -> Result:
-        build = self.build
-        return run_module(
-            build.spec, build.module, build.interface, build.lowered.offsets, self.dataset, on
-        )
+        return run_build(self.build, self.dataset, on)
 
     def run(self) -> Run:
         self._check_inputs()
@@ -107,17 +106,15 @@ class _Comparison:
             for name, raw in host.raw.items():
                 differs |= any_element(raw != self.result.raw[name])
             self._fail_on(differs, f"the bits on {self.on} differ from the host's")
-        errors = tuple(error for name in self.result for error in self._errors(name))
-        counts = self.result.flag_counts(), self.reference.flag_counts()
-        return Run(
-            self.dataset.name,
-            self.dataset.steps,
-            len(self.dataset.starts),
-            errors,
-            *counts,
-            self.ties,
-            tuple(self.failures),
-        )
+        dataset, flags = self.dataset, self.result.flag_counts()
+        errors, ties, their_flags = tuple[OutputError, ...](), 0, dict[str, int]()
+        if not dataset.is_stress:
+            overrides, ties = tie_overrides(self.build, dataset)
+            reference = run_reference(self.build.spec, dataset, overrides)
+            errors = tuple(error for name in self.result for error in self._errors(name, reference))
+            their_flags = reference.flag_counts()
+        sizes = dataset.steps, len(dataset.starts)
+        return Run(dataset.name, *sizes, errors, flags, their_flags, ties, tuple(self.failures))
 
     def _fail_on(self, steps: NDArray[np.bool_], what: str, advice: str = "") -> None:
         if steps.any():
@@ -136,56 +133,57 @@ class _Comparison:
                 label = element_name(name, signal.shape, i)
                 self._fail_on(any_element(outside), f"{label} is {value:g}, outside {ends}")
 
-    def _proof_applies(self) -> NDArray[np.bool_]:
+    def _proof_applies(self, reference: Result) -> NDArray[np.bool_]:
         """Up to the first step of each recording that breaks a proof's conditions."""
-        broken = (self.result.flags | self.reference.flags) & _ENDS_PROOF != 0
+        broken = (self.result.flags | reference.flags) & _ENDS_PROOF != 0
         for given in self.samples.values():
             broken |= any_element(~given.present)
         return np.concatenate(
             [~np.logical_or.accumulate(broken[part]) for part in self.dataset.recordings]
         )
 
-    def _errors(self, name: str) -> Iterator[OutputError]:
+    def _errors(self, name: str, reference: Result) -> Iterator[OutputError]:
         accuracy, dataset = self.build.accuracy[name], self.dataset
         criterion, shape = accuracy.criterion, self.result[name].shape[1:]
         ours, ideal = (
-            result[name].reshape(dataset.steps, -1) for result in (self.result, self.reference)
+            result[name].reshape(dataset.steps, -1) for result in (self.result, reference)
         )
-        difference = ours - ideal
-        found = [criterion.errors(difference[part]) for part in dataset.recordings]
-        largest, rms = np.max(found, axis=0)
-        counted = np.concatenate(
-            [np.arange(part.stop - part.start) >= criterion.after for part in dataset.recordings]
-        )
-        if not counted.any():
+        found = [criterion.judge(ours[part], ideal[part]) for part in dataset.recordings]
+        largest, rms, shares = np.max([errors[:3] for errors in found], axis=0)
+        if all(part.stop - part.start <= criterion.after for part in dataset.recordings):
             self.failures.append(
                 f"{dataset.name} is too short to check {name}, whose tolerance starts after "
                 f"{criterion.after} steps."
             )
-        sizes: Floats = abs(difference)
-        worst, shares = (sizes * counted[:, None]).argmax(0), criterion.share(largest, rms)
-        if np.isfinite(accuracy.proved).any():
+        if np.isfinite(accuracy.proved).any() and dataset.start is None:
             self._fail_on(
-                any_element(sizes > accuracy.proved) & self._proof_applies(),
+                any_element(abs(ours - ideal) > accuracy.proved) & self._proof_applies(reference),
                 f"the error of {name} is above its proved bound",
                 "The C is not what qsmith analysed, or qsmith has a fault.",
             )
-        for i in np.argsort(-shares, kind="stable")[
-            : min(_MAX_LISTED, (shares > 1).sum())
-        ].tolist():
-            step, label = int(worst[i]), element_name(name, shape, i)
-            if largest[i] > criterion.max[i]:
-                self.failures.append(
-                    f"{dataset.place(step)}: {label} is {ours[step, i]:.9g} in the C and "
-                    f"{ideal[step, i]:.9g} in the reference. They differ by {largest[i]:.3g}; the "
-                    f"tolerance is {criterion.max[i]:g}."
-                )
-            else:
-                self.failures.append(
-                    f"{dataset.name}: {label} has an rms error of {rms[i]:.3g}; the tolerance is "
-                    f"{criterion.rms[i]:g}."
-                )
-        for i, figures in enumerate(np.column_stack([largest, rms, shares]).tolist()):
-            yield OutputError(
-                element_name(name, shape, i), figures[0], figures[1], figures[2], int(worst[i])
+        listed = np.argsort(-shares, kind="stable")[:_MAX_LISTED]
+        for i, recording in enumerate(np.argmax([errors.share for errors in found], axis=0)):
+            step = dataset.starts[recording] + int(found[recording].worst_step[i])
+            error = OutputError(
+                element_name(name, shape, i), largest.item(i), rms.item(i), shares.item(i), step
             )
+            if error.share > 1 and i in listed:
+                self.failures.append(
+                    self._explain(error, criterion, i, ours[step, i], ideal[step, i])
+                )
+            yield error
+
+    def _explain(
+        self, error: OutputError, criterion: Criterion, i: int, ours: float, ideal: float
+    ) -> str:
+        allowed = criterion.max[i] + criterion.relative * abs(ideal)
+        if abs(ours - ideal) <= allowed:
+            return (
+                f"{self.dataset.name}: {error.output} has an rms error of {error.rms_error:.3g}; "
+                f"the tolerance is {criterion.rms[i]:g}."
+            )
+        return (
+            f"{self.dataset.place(error.worst_step)}: {error.output} is {ours:.9g} in the C and "
+            f"{ideal:.9g} in the reference. They differ by {abs(ours - ideal):.3g}; the tolerance "
+            f"is {allowed:g}."
+        )

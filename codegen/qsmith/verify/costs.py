@@ -74,7 +74,7 @@ class CostReport:
 def cost_report(build: Build, physical: Program, datasets: Sequence[Dataset] = ()) -> CostReport:
     """`physical` is the real program that takes its inputs in physical units, as floats would."""
     spec, core = build.spec, build.target.name
-    datasets = datasets or scenarios(spec, SEED)
+    datasets = datasets or [d for d in scenarios(spec, SEED) if not d.is_stress]
     steps = int(min(max(_WORK / (build.lowered.cost + 1), _FEWEST_STEPS), _MOST_STEPS))
 
     def measure(module: CModule, interface: Interface) -> Cost:

@@ -31,7 +31,7 @@ class Run:
     data: str
     steps: int
     recordings: int
-    errors: tuple[OutputError, ...]
+    errors: tuple[OutputError, ...]  # none for a stress scenario, which only must not overflow
     flags: Mapping[str, int]  # the steps on which the C raised each
     reference_flags: Mapping[str, int]
     ties: int  # steps on which the reference took the C's side of a near tie
@@ -48,6 +48,7 @@ class OutputSummary:
     rms_error: float
     max_tolerance: float | None
     rms_tolerance: float | None
+    relative_tolerance: float | None
     proved_bound: float | None
     provoked_error: float | None  # under the input that was built to be the worst
 
@@ -126,10 +127,7 @@ class Report:
         )
         runs = table(
             ["data", "steps", "tolerance used", "flags (steps)"],
-            [
-                [r.data, f"{r.steps:,}", f"{max(e.share for e in r.errors):.0%}", _flags(r)]
-                for r in self.runs
-            ],
+            [[r.data, f"{r.steps:,}", _used(r), _flags(r)] for r in self.runs],
         )
         ranges = table(
             ["state", "from", "to", "step", "range is"],
@@ -160,8 +158,13 @@ def _finite(value: Any) -> Any:
 
 
 def _tolerance(output: OutputSummary) -> str:
-    limits = ((output.max_tolerance, ""), (output.rms_tolerance, " rms"))
+    relative = f" + {100 * output.relative_tolerance:g}%" if output.relative_tolerance else ""
+    limits = ((output.max_tolerance, relative), (output.rms_tolerance, " rms"))
     return ", ".join(f"{limit:g}{kind}" for limit, kind in limits if limit)
+
+
+def _used(run: Run) -> str:
+    return f"{max(error.share for error in run.errors):.0%}" if run.errors else "stress only"
 
 
 def _flags(run: Run) -> str:

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
 
 import numpy as np
 
 from qsmith.dataset import Dataset
 from qsmith.errors import QsmithError
 from qsmith.logs import load_dataset
-from qsmith.spec.declarations import Spec
+from qsmith.spec.declarations import Spec, Start
 from qsmith.spec.signal import Floats, Signal
 from qsmith.spec.step import spec_errors
 
@@ -104,33 +105,77 @@ def _signal_values(signal: Signal, name: str, random: Random, steps: int) -> Flo
     return np.where(absent.reshape(values.shape), np.nan, values)
 
 
-def generic_scenarios(spec: Spec, seed: int) -> Iterator[Dataset]:
+def pattern(
+    name: str, inputs: Mapping[str, Signal], steps: int = STEPS
+) -> Callable[[Random], dict[str, Floats]]:
+    """One of the scenarios that a spec with none of its own gets, to list among others."""
+    if name not in PATTERNS:
+        raise QsmithError(f"There is no pattern {name!r}. Choose from: {', '.join(PATTERNS)}.")
+
+    def scenario(random: Random) -> dict[str, Floats]:
+        return {key: _signal_values(signal, name, random, steps) for key, signal in inputs.items()}
+
+    scenario.__name__ = name
+    return scenario
+
+
+def sources(spec: Spec) -> list[Any]:
+    """The spec's own scenarios, or else the patterns; and then its stress scenarios."""
     steps = STEPS + max((tolerance.after for tolerance in spec.tolerance.values()), default=0)
     has_gaps = any(signal.may_be_absent.any() for signal in spec.inputs.values())
-    for i, name in enumerate(PATTERNS):
-        if has_gaps or name != "gaps":
-            random = np.random.default_rng([seed, i])
-            values = {n: _signal_values(s, name, random, steps) for n, s in spec.inputs.items()}
-            yield Dataset(name, values)
+    usual = [pattern(name, spec.inputs, steps) for name in PATTERNS if has_gaps or name != "gaps"]
+    return [*(spec.scenarios or usual), *spec.stress]
 
 
-def scenarios(spec: Spec, seed: int) -> list[Dataset]:
-    """The spec's own, if it has any. A function among them is called with a seeded generator."""
-    if not spec.scenarios:
-        return list(generic_scenarios(spec, seed))
-    found = []
-    for i, scenario in enumerate(spec.scenarios):
-        name = getattr(scenario, "__name__", f"scenario {i + 1}").strip("_").replace("_", " ")
+def scenarios(spec: Spec, seed: int, only_seeded: bool = False) -> list[Dataset]:
+    """A function among the sources is called with a seeded generator.
+
+    It gives the data, or a list of recordings.
+    """
+    found, listed = [], sources(spec)
+    for i, scenario in enumerate(listed):
+        if only_seeded and not callable(scenario):
+            continue
+        name = getattr(scenario, "__name__", "<").strip("_").replace("_", " ")
+        name = f"scenario {i + 1}" if name.startswith("<") else name
         with spec_errors(spec):
             source = scenario(np.random.default_rng([seed, i])) if callable(scenario) else scenario
         try:
-            dataset = load_dataset(source, spec.inputs)
+            parts = source if isinstance(source, list) and source else [source]
+            dataset = _joined([load_dataset(part, spec.inputs) for part in parts])
         except QsmithError as error:
             raise spec.source.error(f"In {name} of `{spec.name}`: {error}") from None
+        name = name if dataset.lines is None else dataset.name
         found.append(
-            dataset if dataset.lines is not None else dataclasses.replace(dataset, name=name)
+            dataclasses.replace(dataset, name=name, is_stress=i >= len(listed) - len(spec.stress))
         )
-    return found
+    return found + (list(_started(found[0], spec.start, seed)) if spec.start and found else [])
+
+
+def _joined(datasets: list[Dataset]) -> Dataset:
+    if len(datasets) == 1:
+        return datasets[0]
+    offsets = np.cumsum([0, *(dataset.steps for dataset in datasets)]).tolist()
+    starts = tuple(
+        offset + start for d, offset in zip(datasets, offsets, strict=False) for start in d.starts
+    )
+    values = {
+        name: np.concatenate([d.values[name] for d in datasets]) for name in datasets[0].values
+    }
+    return Dataset(datasets[0].name, values, starts)
+
+
+def _started(dataset: Dataset, start: Start, seed: int) -> Iterator[Dataset]:
+    """A scenario again, from the ends of what NAME_init_from takes, and from their mixtures."""
+    random = np.random.default_rng(seed)
+    for name, share in (("lowest", 0.0), ("highest", 1.0), ("mixed", 0.5)):
+        values = {
+            n: np.where(random.random((1, *s.shape)) < share, s.hi, s.lo)
+            for n, s in start.inputs.items()
+        }
+        yield dataclasses.replace(
+            dataset, name=f"{name} start", start=Dataset("start", values), is_stress=True
+        )
 
 
 def extremes_held(spec: Spec, steps: int) -> list[Dataset]:

@@ -12,8 +12,7 @@ from qsmith.dataset import Dataset
 from qsmith.emit.build import Build
 from qsmith.emit.files import DECISIONS, integer_module
 from qsmith.graph.program import Role
-from qsmith.runners.compiled import encode
-from qsmith.runners.host import HostDevice
+from qsmith.runners.compiled import run_structs
 from qsmith.runners.reference import Override
 from qsmith.runners.twin import Following, Twin
 
@@ -27,15 +26,14 @@ def tie_overrides(build: Build, dataset: Dataset) -> tuple[dict[int, Override], 
     module, interface = integer_module(
         build.spec, build.lowered, build.target, log_decisions_of=build.written
     )
-    device, twin = HostDevice(module, quick=True), Twin(build.spec, build.written)
-    rows, inputs = encode(build.spec, interface, dataset)[0], twin.inputs(dataset)
+    twin = Twin(build.spec, build.written)
+    decisions = run_structs(build.spec, module, interface, dataset, "host")[0][DECISIONS]
     overrides, followed = {}, 0
-    for part in dataset.recordings:
-        device.reset()
-        following = Following(device.run(rows[part])[0][DECISIONS], build.margins)
+    for part, recording in zip(dataset.recordings, twin.recordings(dataset), strict=True):
+        following = Following(decisions[part], build.margins)
         ties = np.zeros(len(following.decisions), np.uint8)
         states = np.empty((len(ties), twin.sizes[Role.STATE]))
-        outputs = twin.run(inputs[part], following, ties=ties, states=states)
+        outputs = twin.run(recording, following, ties=ties, states=states)
         steps = np.flatnonzero(ties)
         ends = twin.split(Role.OUTPUT, outputs[steps]), twin.split(Role.STATE, states[steps])
         for i, step in enumerate(steps.tolist()):

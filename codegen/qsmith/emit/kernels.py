@@ -1,0 +1,42 @@
+"""The helper functions that generated C may need. Their text is in the templates."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from qsmith.targets import Target
+
+# Each kernel, and those that it calls.
+KERNELS: Mapping[str, tuple[str, ...]] = {
+    **dict.fromkeys(["round", "round64", "mul_wide", "pack", "exponent", "mantissa"], ()),
+    **{name + width: () for name in ("abs", "min", "max", "limit") for width in ("", "64")},
+    **{f"real_{name}": () for name in ("abs", "min", "max", "limit", "floor", "sqrt", "divide")},
+    "mul": ("round",),
+    "mul_long": ("mul_wide",),
+    "mul_saturated": (),
+    "scaled_limit": ("scaled_less",),
+    "mul_high": ("round",),
+    "normalise": ("pack",),
+    "shift": (),
+    "scaled_normalise": ("normalise", "mantissa", "exponent"),
+    "to_scaled": ("normalise",),
+    "to_fixed": ("shift", "mantissa", "exponent"),
+    "to_wide": ("shift", "mantissa", "exponent"),
+    "scaled_times_short": ("shift", "round", "mantissa", "exponent"),
+    "scaled_times": ("shift", "mul_high", "mantissa", "exponent"),
+    **dict.fromkeys(
+        ["scaled_shift", "scaled_negate", "scaled_hold"], ("pack", "mantissa", "exponent")
+    ),
+    "scaled_less": ("mantissa", "exponent"),
+    "scaled_mul": ("pack", "round", "mantissa", "exponent"),
+    "scaled_add": ("normalise", "mantissa", "exponent"),
+    "scaled_add_loose": ("normalise", "mantissa", "exponent"),
+    "scaled_reciprocal": ("pack", "round", "mantissa", "exponent"),
+    "scaled_sqrt": ("normalise", "round", "mantissa", "exponent"),
+}
+
+
+def with_callees(kernels: set[str], target: Target | None) -> set[str]:
+    native = {"mul_wide"} if target and target.wide_multiply else set()
+    callees = {callee for kernel in kernels for callee in KERNELS[kernel]} - native
+    return kernels if callees <= kernels else with_callees(kernels | callees, target)

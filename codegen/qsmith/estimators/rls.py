@@ -1,0 +1,107 @@
+"""Recursive least squares."""
+
+from __future__ import annotations
+
+from typing import Any, Unpack
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from qsmith.api import Estimator, estimator
+from qsmith.errors import SpecError
+from qsmith.estimators import excitation
+from qsmith.estimators.common import (
+    Box,
+    RateOptions,
+    aim,
+    bounds_of,
+    full_scale,
+    parameter_state,
+    require_signal,
+    settings,
+    start_from_estimate,
+)
+from qsmith.estimators.covariance import Covariance, require_covariance
+from qsmith.spec.declarations import positive_number
+from qsmith.spec.language import present, when
+from qsmith.spec.signal import Floats, Signal
+
+PRIOR_NOISE = 1 / 256  # of y's full scale: the noise against which the default P0 is weighed
+WIND_UP = 16  # times P0, the most that P grows to without excitation
+THETA_SHARE = 2.0**-11  # of the width of a parameter's bounds: its default tolerance
+PREDICTION_SHARE = 2.0**-10  # of y's full scale
+
+
+def RLS(
+    phi: Signal,
+    y: Signal,
+    *,
+    bound: ArrayLike | Box,
+    forgetting: float = 1.0,
+    P0: ArrayLike | None = None,
+    theta0: ArrayLike | None = None,
+    **options: Unpack[RateOptions],
+) -> Estimator:
+    """Estimate θ in y = phi @ θ + noise. `prediction` is phi @ θ before the step's update."""
+    size = require_signal(phi, "An RLS's phi", (1,)).size
+    require_signal(y, "An RLS's y")
+    if positive_number(forgetting, "An RLS's forgetting") > 1:
+        raise SpecError(f"An RLS's forgetting must be at most 1, not {forgetting}.")
+    theta = parameter_state(bound, theta0, size, "An RLS")
+    lo, hi = bounds_of(theta)
+    # No parameter can matter beyond the size at which it alone would fill y several times over.
+    plausible = np.minimum((hi - lo) / 2, 16 * full_scale(y) / full_scale(phi))
+    vague = (plausible / (PRIOR_NOISE * full_scale(y))) ** 2
+    first = require_covariance(vague if P0 is None else P0, "An RLS's P0", size)
+    limit = np.maximum(vague, first.diagonal() * (WIND_UP if forgetting < 1 else 1))
+    inputs = {"phi": phi, "y": y}
+
+    @estimator(
+        inputs=inputs,
+        state={"theta": theta, "P": Covariance(first, limit)},
+        units={"prediction": str(y.units)},
+        stress=[*excitation.stress(inputs), _scenario("collinear", phi, y, lo, hi, 0.3, 1.0)],
+        start=start_from_estimate("theta", lo, hi, limit),
+        **settings(
+            options,
+            name="rls",
+            tolerance={
+                "theta": aim(THETA_SHARE * 2 * plausible),
+                "prediction": aim(PREDICTION_SHARE * full_scale(y)),
+            },
+            scenarios=[
+                _scenario("white", phi, y, lo, hi, 0.4, 0.0),
+                _scenario("correlated", phi, y, lo, hi, 0.2, 0.95),
+                _scenario("quiet", phi, y, lo, hi, 0.02, 0.5),
+            ],
+        ),
+    )
+    def step(s: Any, phi: Any, y: Any) -> dict[str, Any]:
+        prediction = phi @ s.theta
+
+        def learn() -> None:
+            gain = s.P.update(phi, forgetting)
+            s.theta = s.theta + gain * (y - prediction)
+            s.P.scale(1 / forgetting)
+
+        when(present(y) & present(phi).all(), learn)
+        return {"theta": s.theta, "prediction": prediction}
+
+    return step
+
+
+def _scenario(
+    name: str, phi: Signal, y: Signal, lo: Floats, hi: Floats, size: float, correlation: float
+) -> excitation.Scenario:
+    def scenario(random: excitation.Random) -> dict[str, Floats]:
+        shared = excitation.coloured(random, excitation.STEPS, (1,), correlation % 1)
+        own = excitation.coloured(random, excitation.STEPS, phi.shape, 0.0)
+        mixed = np.sqrt(correlation) * shared + np.sqrt(1 - correlation) * own
+        rows = excitation.spread(phi, mixed, size)
+        readings = excitation.linear_response(random, rows, lo, hi, y)
+        return {
+            "phi": excitation.with_gaps(random, phi, rows, 0.01),
+            "y": excitation.with_gaps(random, y, readings),
+        }
+
+    return excitation.named(name, scenario)
