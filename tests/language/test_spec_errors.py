@@ -153,7 +153,7 @@ def test_a_wrong_declaration_is_refused(options, words):
         (lambda: qs.Signal(1, 0, resolution=1), r"lo \(1\) is above its hi"),
         (lambda: qs.Signal(0, 1, resolution=0), "must be positive"),
         (lambda: qs.Signal(0, 1, resolution=5), "less than one count"),
-        (lambda: qs.Signal(0, 1, resolution=1e-12), "32 bits"),
+        (lambda: qs.Signal(0, 1, resolution=1e-18), "52 bits"),
         (lambda: qs.Signal([0, 0], [1, 1, 1], resolution=1), "shapes"),
         (lambda: qs.State(5, 0, 1), "not within"),
         (lambda: qs.State(0, lo=0), "both lo and hi"),

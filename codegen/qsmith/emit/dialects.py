@@ -11,6 +11,7 @@ from qsmith.graph import intervals
 from qsmith.graph.builder import span
 from qsmith.graph.program import Kind, Node, Number, Op, Variable
 from qsmith.lowering.costs import Costs, is_wide, splits
+from qsmith.lowering.operations import INT32_MAX
 
 
 class Binding(enum.IntEnum):
@@ -193,6 +194,13 @@ class Integers(Dialect):
                 return self.call(op.name.lower(), *args, *flag)
         return value.cast(result) if wide and not is_wide(node) else value
 
+    def _factor(self, k: int, ctype: str) -> str:
+        is_unsigned, ones = ctype.startswith("u"), (k ^ 3 * k).bit_count()  # in signed digits
+        if ones < 3 or k > INT32_MAX or "64" in ctype or self.costs.wide_multiply:
+            return "" if k == 1 else f"{k}{'u' * is_unsigned}"
+        hidden = self.call("factor", str(k))
+        return (hidden.cast(ctype) if is_unsigned else hidden).text
+
     def _sum(self, node: Node, args: list[Expression]) -> Expression:
         """In unsigned arithmetic if a partial sum might not fit. The total is known to."""
         ctype = self.value_type(node)
@@ -205,7 +213,7 @@ class Integers(Dialect):
             fits &= max(abs(weight) * max(arg.magnitude, 1), intervals.magnitude(total)) <= most
         if fits:
             parts = [
-                (w < 0, str(abs(w)) * (abs(w) > 1), self.converted(e, n, ctype))
+                (w < 0, self._factor(abs(int(w)), ctype), self.converted(e, n, ctype))
                 for w, n, e in terms
             ]
             return weighted_sum(
@@ -213,7 +221,7 @@ class Integers(Dialect):
             )
         modulus = 2 * (most + 1)
         wrapped: list[tuple[bool, str, Expression | None]] = [
-            (w < 0, f"{abs(int(w)) % modulus}u" * (abs(w) > 1), e.cast(f"u{ctype}"))
+            (w < 0, self._factor(abs(int(w)) % modulus, f"u{ctype}"), e.cast(f"u{ctype}"))
             for w, _, e in terms
         ]
         wrapped += [(constant < 0, f"{abs(constant) % modulus}u", None)] * bool(constant)

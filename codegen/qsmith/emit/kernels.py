@@ -8,7 +8,7 @@ from qsmith.targets import Target
 
 # Each kernel, and those that it calls.
 KERNELS: Mapping[str, tuple[str, ...]] = {
-    **dict.fromkeys(["round", "round64", "mul_wide", "pack", "exponent", "mantissa"], ()),
+    **dict.fromkeys(["factor", "round", "round64", "mul_wide", "pack", "exponent", "mantissa"], ()),
     **{name + width: () for name in ("abs", "min", "max", "limit") for width in ("", "64")},
     **{f"real_{name}": () for name in ("abs", "min", "max", "limit", "floor", "sqrt", "divide")},
     "mul": ("round",),
@@ -36,7 +36,13 @@ KERNELS: Mapping[str, tuple[str, ...]] = {
 }
 
 
+_MULTIPLY_BY_CONSTANTS = {"mul", "mul_high", "scaled_mul", "scaled_reciprocal"}
+
+
 def with_callees(kernels: set[str], target: Target | None) -> set[str]:
-    native = {"mul_wide"} if target and target.wide_multiply else set()
-    callees = {callee for kernel in kernels for callee in KERNELS[kernel]} - native
+    callees = {callee for kernel in kernels for callee in KERNELS[kernel]}
+    if target and target.wide_multiply:
+        callees.discard("mul_wide")
+    elif kernels & _MULTIPLY_BY_CONSTANTS:
+        callees.add("factor")
     return kernels if callees <= kernels else with_callees(kernels | callees, target)

@@ -12,11 +12,11 @@ from qsmith.analysis.ranges import is_finite
 from qsmith.graph import intervals
 from qsmith.graph.intervals import EVERYTHING, Interval
 from qsmith.graph.program import Node, Op, Program, Role, Variable, users
-from qsmith.lowering.costs import Costs, is_wide
+from qsmith.lowering.costs import Costs
 from qsmith.lowering.hints import caps, destinations
 from qsmith.lowering.integers import IntegerBuilder
 from qsmith.lowering.numbers import Fixed, Number, Scaled, excess_bits, fit, inward, shift_between
-from qsmith.lowering.operations import SATURATED, WIDE, WORD, scaled_constant
+from qsmith.lowering.operations import INT32_MAX, SATURATED, WIDE, WORD, scaled_constant
 from qsmith.lowering.recipes import Multiplier
 from qsmith.lowering.scales import Key, Scales
 from qsmith.spec.flags import Flag
@@ -302,7 +302,7 @@ class Context:
         if value.node in self.origins:
             origin = self.as_scaled(self.origins[value.node])
             return Scaled(origin.node, origin.unit * value.unit)
-        if not is_wide(value.node) or value.node.op is Op.CONST:
+        if value.node.magnitude <= INT32_MAX or value.node.op is Op.CONST:
             return Scaled(builder.scaled(Op.TO_SCALED, value.node), value.unit)
         shift = excess_bits(value.node.magnitude)
         high = builder.shifted(value.node, -shift)

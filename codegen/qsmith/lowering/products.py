@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from qsmith.graph.program import Node, Op
 from qsmith.lowering.context import Context
+from qsmith.lowering.costs import is_wide
 from qsmith.lowering.numbers import SHORT, Fixed, Number, Scaled, excess_bits, fit
 from qsmith.lowering.operations import WORD
 from qsmith.lowering.sums import tightened
@@ -22,7 +23,10 @@ class _Way(NamedTuple):
 
 
 def lower_product(cx: Context, node: Node) -> Number:
-    a, b = (cx.number(arg) for arg in node.args)
+    prices = cx.weight(node).operands
+    a, b = (
+        _factor(cx, cx.number(arg), price) for arg, price in zip(node.args, prices, strict=True)
+    )
     if isinstance(a, Fixed) and isinstance(b, Fixed):
         return _fixed_product(cx, node, cx.narrow(a), cx.narrow(b))
     if isinstance(a, Scaled) and isinstance(b, Scaled):
@@ -31,6 +35,14 @@ def lower_product(cx: Context, node: Node) -> Number:
     scaled, fixed = (a, b) if isinstance(b, Fixed) else (b, a)
     assert isinstance(fixed, Fixed)
     return _deferred(cx, node, scaled, cx.narrow(fixed))
+
+
+def _factor(cx: Context, value: Number, price: float) -> Number:
+    """A product takes 32 bits of a wide value: its top ones, or by an exponent its first."""
+    if isinstance(value, Fixed) and cx.guide.seen and is_wide(value.node):
+        loss = price * fit(value.magnitude, value.unit) / 2
+        return cx.as_scaled(value) if loss > 2 * cx.costs.to_scaled + cx.costs.scaled_add else value
+    return value
 
 
 def lower_root(cx: Context, node: Node) -> Number:

@@ -228,7 +228,7 @@ class Value(NDArrayOperatorsMixin):
         raise error_here(
             "A signal cannot become a plain number, because only the running C knows its value.",
             "Use NumPy's functions in place of float() or math's, and make an array that you fill "
-            "with qs.zeros(shape) or qs.array(values).",
+            "with qs.zeros(shape) or qs.array(values). Give NumPy a list as np.array([a, b]).",
         )
 
     def __index__(self) -> NoReturn:
