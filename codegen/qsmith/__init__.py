@@ -4,6 +4,7 @@ from qsmith.api import Estimator, check, estimator
 from qsmith.errors import DataError, FileError, QsmithError, SpecError, ToleranceError, ToolError
 from qsmith.estimators.common import Box
 from qsmith.estimators.covariance import Covariance
+from qsmith.estimators.hammerstein import Hammerstein
 from qsmith.estimators.kalman import Kalman
 from qsmith.estimators.linear import Filter, StateSpace
 from qsmith.estimators.lms import APA, NLMS
@@ -31,6 +32,7 @@ __all__ = [
     "FileError",
     "Filter",
     "Flag",
+    "Hammerstein",
     "Kalman",
     "QsmithError",
     "Result",
