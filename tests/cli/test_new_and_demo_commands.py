@@ -7,7 +7,7 @@ from qsmith.cli.new import KINDS
 
 
 def test_the_kinds_are_the_templates():
-    assert {"tracker", "filter", "statespace", "custom"} <= set(KINDS)
+    assert {"tracker", "filter", "statespace", "kalman", "rls", "nlms", "custom"} <= set(KINDS)
     assert "demo" not in KINDS
 
 
