@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from qsmith.analysis.dependence import multiplicative
 from qsmith.analysis.guide import Ranges, Weight, coarse
 from qsmith.analysis.linear import Model, Row, System, matrix, model
 from qsmith.analysis.ranges import derive_ranges, is_finite, limits
@@ -35,12 +36,19 @@ class LinearView:
 
     def __init__(self, program: Program) -> None:
         self.program = program
-        self.ranges: Ranges = derive_ranges(program, proof_assumptions(program))
-        states = program.variables(Role.STATE)
+        self.cells, excluded = output_cells(program), multiplicative(program)
+        cells = [cell for cell in self.cells if cell[0] not in excluded]
+        self.linear = {cell: self.model.row(cell) for cell in cells if self._is_linear(cell)}
+
+    @functools.cached_property
+    def ranges(self) -> Ranges:
+        return derive_ranges(self.program, proof_assumptions(self.program))
+
+    @functools.cached_property
+    def model(self) -> Model:
+        states = self.program.variables(Role.STATE)
         spans = {(state, i): self.ranges[state] for state in states for i in range(state.size)}
-        self.model = model(program, proof_assumptions(program, noisy=True), spans)
-        self.cells = output_cells(program)
-        self.linear = {c: self.model.row(c) for c in self.cells if self._is_linear(c)}
+        return model(self.program, proof_assumptions(self.program, noisy=True), spans)
 
     def _is_linear(self, cell: Cell) -> bool:
         return cell[0].kind is Kind.REAL and self.model.is_linear(self.model.row(cell))
@@ -120,6 +128,8 @@ class LinearView:
 
     def quantisation_noise(self) -> dict[Cell, float]:
         """The deviation of each output that comes from rounding the inputs to counts."""
+        if not self.linear:
+            return {}
         system, rows = self.model.system, list(self.linear.values())
         states, _, drives = system.behind(rows)
         inputs = [drive for drive in drives if drive.origin is Origin.INPUT]

@@ -34,6 +34,8 @@ class Guide:
     derived: Ranges  # hold for every input
     weights: Mapping[Node | Variable, Weight]
     seen: Ranges = field(default_factory=dict)  # measured on scenarios
+    # States such as a variance, which may shrink for ever, and would stall in a static format.
+    shrinking: frozenset[Variable] = frozenset()
 
 
 def coarse(x: float, digits: int = 3) -> float:

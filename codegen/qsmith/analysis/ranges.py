@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Mapping
 
+from qsmith.analysis.dependence import multiplicative
 from qsmith.analysis.guide import Ranges, coarse
 from qsmith.analysis.linear import Model, Row, model, state_symbol
 from qsmith.analysis.sweep import ONE, Assumptions, Cell, Sweep, Symbol, ancestors, variable_span
@@ -166,7 +167,7 @@ def limits(program: Program, flags: int) -> frozenset[Node]:
 
 def without_idle_limits(program: Program) -> Program:
     """Drop declared bounds that cannot be reached. By induction, they never act."""
-    idle = limits(program, Flag.STATE_BOUND | Flag.INNER_RANGE)
+    idle = limits(program, Flag.STATE_BOUND | Flag.INNER_RANGE) - multiplicative(program)
     while idle:
         ranges = derive_ranges(program, Assumptions(inactive=idle))
         still = frozenset(node for node in idle if _stays_clear(node, ranges))
@@ -217,7 +218,7 @@ class _Ones(Rewriter):
 
 def require_stable(program: Program) -> None:
     """Refuse linear feedback that grows without limit, unless something else may hold it."""
-    current = model(program, Assumptions())
+    current = model(program, _NOTHING)
     later = {state_symbol(cell): current.later.memory[cell].form for cell in current.cells}
 
     def causes(symbol: Symbol) -> Iterable[Symbol]:

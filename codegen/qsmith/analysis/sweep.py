@@ -17,6 +17,7 @@ from qsmith.graph.program import Block, Kind, Node, Op, Program, Role, Variable
 from qsmith.spec.flags import Flag
 
 _DECISION_BLUR = 2.0**-8
+_MAX_OPAQUE = 6  # a long sum of unrelated symbols tells no more than its span
 _MAX_EVALUATED = 200  # a longer form is bounded by plain intervals, to keep sweeps linear in time
 
 
@@ -113,7 +114,8 @@ class Sweep:
         self.values[node] = value
         if node.claimed and not intervals.within(value.span, (node.lo, node.hi)):
             self.doubts.setdefault(node, []).append(value.form)
-        self.hulls[node] = intervals.hull(value.span, self.hulls.get(node, value.span))
+        (lo, hi), (least, most) = value.span, self.hulls.get(node, value.span)
+        self.hulls[node] = min(lo, least), max(hi, most)
 
     def _value(self, node: Node) -> Abstract:
         if node.op is not Op.CONST:
@@ -146,6 +148,9 @@ class Sweep:
         if noise is not None:
             terms = [*terms, (1, Abstract({self._fresh(Origin.NOISE, node, noise): 1.0}, noise))]
         form = combine((weight, arg.form) for weight, arg in terms)
+        if len(form) == _MAX_OPAQUE and all(s.origin is Origin.OPAQUE for s in form):
+            span = intervals.weighted(((c, self.spans[symbol]) for symbol, c in form.items()), 0.0)
+            return self._opaque(node, span, [Abstract(form, span)])
         if len(form) <= _MAX_EVALUATED:
             span = intervals.weighted(((c, self.spans[symbol]) for symbol, c in form.items()), 0.0)
             return Abstract(form, span)
@@ -157,6 +162,10 @@ class Sweep:
             return self._load(node, args)
         if op is Op.STORE:
             return self._store(node, args)
+        if op is Op.SUM and node.kind is Kind.INTEGER and all(a.span[0] == a.span[1] for a in args):
+            return exactly(
+                node.number + sum(w * a.span[0] for w, a in zip(node.weights, args, strict=True))
+            )
         if op is Op.SUM:
             return self._linear(node, list(zip(node.weights, args, strict=True)), node.number)
         if op in (Op.ROUND, Op.SHIFT_DOWN):

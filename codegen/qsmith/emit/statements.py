@@ -57,6 +57,9 @@ class Printer:
         self.expressions: dict[Node, Expression] = {}
         self.lines: list[str] = []
         self._depth, self._source = 1, Source("", 0, "", "")
+        self._indices: list[str] = []
+        self._loops = 0
+        self._undeclared: dict[Node, str] = {}  # stores that also declare, with the type
         self._pending: dict[Node, str] = {}  # guarded flags, until their conditions are known
         self._block(program.body)
 
@@ -108,8 +111,11 @@ class Printer:
                 continue
             if all(counts[variable] < total for counts in deeper):
                 self.places[variable] = name = self.names.claim(variable.name or "value")
-                length = f"[{variable.length}]" if variable.length else ""
-                self._write(node.source, f"{self.dialect.storage_type(variable)} {name}{length};")
+                ctype, length = self.dialect.storage_type(variable), variable.length
+                if node.op is Op.STORE and not length:
+                    self._undeclared[node] = f"{ctype} "
+                else:
+                    self._write(node.source, f"{ctype} {name}{f'[{length}]' if length else ''};")
 
     def _inlined(self, block: Block) -> set[Node]:
         """The nodes to print where they are used. A load must not move past a store."""
@@ -209,12 +215,15 @@ class Printer:
 
     def _statement(self, node: Node) -> None:
         if node.op is Op.FOR:
-            index = self.names.claim("ijkmn"[min(self._depth - 1, 4)])
+            if len(self._indices) == self._loops:
+                self._indices.append(self.names.claim("ijkmn"[min(self._loops, 4)]))
+            index, self._loops = self._indices[self._loops], self._loops + 1
             self.expressions[node] = Expression(index)
             self._write(
                 node.source, f"for (int32_t {index} = 0; {index} < {node.hi + 1}; {index}++) {{"
             )
             self._nested(node.blocks[0], "}")
+            self._loops -= 1
             return
         first = self._expression(node.args[0])
         if node.op is Op.STORE:
@@ -228,7 +237,9 @@ class Printer:
                 if computed and node.target.role is not Role.OUTPUT
                 else ""
             )
-            self._write(source, f"{self._place(node)} = {value.text};", note)
+            self._write(
+                source, f"{self._undeclared.get(node, '')}{self._place(node)} = {value.text};", note
+            )
         elif node.op is Op.IF:
             then, otherwise = node.blocks
             test = first.text if then else f"!{first.within(Binding.ATOM)}"

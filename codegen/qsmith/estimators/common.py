@@ -34,6 +34,11 @@ def settings(options: Mapping[str, Any], **defaults: Any) -> dict[str, Any]:
         raise SpecError(f"There is no option named {', '.join(sorted(unknown))}.")
     options = {key: value for key, value in options.items() if value is not None}
     merged = defaults | options
+    # The hardest scenarios are held to the default tolerance, but never refuse the user's own.
+    harsh = merged.pop("harsh", [])
+    kind = "stress" if {"tolerance", "scenarios", "outputs"} & set(options) else "scenarios"
+    if harsh:
+        merged[kind] = [*merged[kind], *harsh]
     given, pinned = options.get("tolerance") or {}, options.get("outputs") or {}
     if isinstance(given, Mapping):
         usual = {k: v for k, v in defaults.get("tolerance", {}).items() if k not in pinned}
@@ -57,8 +62,8 @@ def require_matrix(value: ArrayLike, what: str, rows: int | None, columns: int |
         is_column = columns == 1 or (columns is None and rows not in (None, 1))
         array = array.reshape((-1, 1) if is_column else (1, -1))
     if array.ndim != 2 or rows not in (None, len(array)) or columns not in (None, array.shape[1]):
-        wanted = f"{rows or 'some'} rows and {columns or 'some'} columns"
-        raise SpecError(f"{what} must have {wanted}, but has shape {np.shape(value)}.")
+        wanted = f"shape ({rows or 'any'}, {columns or 'any'})"
+        raise SpecError(f"{what} must have {wanted}, not {np.shape(value)}.")
     return array
 
 

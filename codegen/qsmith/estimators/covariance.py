@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from qsmith.estimators.common import require_vector
 from qsmith.spec.declarations import Composite, State
 from qsmith.spec.language import array, loop, zeros
 from qsmith.spec.signal import Floats, finite_array
+from qsmith.spec.source import user_line
 
 MAX_UNROLLED = 12  # a larger covariance is updated in loops
 MAX_SIZE = 64
@@ -45,6 +47,12 @@ def factors(matrix: Floats) -> tuple[Floats, Floats]:
             diagonal[j], upper[:j, j] = left[j, j], left[:j, j] / left[j, j]
             left[:j, :j] -= np.outer(upper[:j, j], left[:j, j])
     return upper, diagonal
+
+
+def _require_shape(given: Any, what: str, shape: tuple[int, ...], advice: str = "") -> None:
+    if np.shape(given) != shape:
+        cause = f"A Covariance {what} must have shape {shape}, not {np.shape(given)}."
+        raise user_line().error(cause, advice)
 
 
 class Covariance(Composite):
@@ -83,6 +91,7 @@ class Factors:
 
     def __init__(self, s: Any, size: int) -> None:
         self._s, self._size, self._is_small = s, size, size <= MAX_UNROLLED
+        self._factored: dict[bytes, tuple[Floats, Floats]] = {}
         self._is_upper = ~np.tri(size, dtype=bool)
 
     def _each(
@@ -136,6 +145,12 @@ class Factors:
         the gain so far, which has a far narrower range than the P @ h that he carries.
         """
         s = self._s
+        _require_shape(h, "update's h", (self._size,), "Take a matrix H one row at a time.")
+        _require_shape(variance, "update's variance", (), "Take measurements one at a time.")
+        if isinstance(variance, Real) and not float(variance) > 0:
+            raise user_line().error(
+                f"A Covariance update's variance must be positive, not {variance}."
+            )
         f = array(h + h @ self._upper)
 
         def column(j: Any, above: Any, carry: Any) -> Any:
@@ -153,13 +168,31 @@ class Factors:
 
         return self._each(column, (zeros(self._size), variance))[0]
 
+    def _noise_factors(self, Q: Any) -> tuple[Floats, Any]:
+        if np.ndim(Q) != 2:
+            _require_shape(Q, "prediction's Q", (self._size,), "It is a matrix, or its diagonal.")
+            return np.eye(self._size), Q
+        if not isinstance(Q, np.ndarray | list):
+            raise user_line().error(
+                "A Covariance prediction's Q of signals must be a vector of variances."
+            )
+        key = np.asarray(Q, float).tobytes()
+        if key not in self._factored:  # the reference comes here on every step
+            try:
+                matrix = require_covariance(Q, "A Covariance prediction's Q", self._size)
+            except SpecError as error:
+                raise user_line().error(str(error)) from None
+            self._factored = {key: factors(matrix)}
+        return self._factored[key]
+
     def predict(self, F: Any, Q: Any) -> None:
         """P ← F·P·Fᵀ + Q, by Thornton's weighted Gram-Schmidt.
 
         Q is a constant matrix, or a vector of variances, which may be signals.
         """
         s, size = self._s, self._size
-        spread, noise = factors(Q) if np.ndim(Q) == 2 else (np.eye(size), Q)
+        _require_shape(F, "prediction's F", (size, size))
+        spread, noise = self._noise_factors(Q)
         is_noisy = np.ndim(Q) == 2 and noise.all()
         weights = np.concatenate([s.D, noise])
 

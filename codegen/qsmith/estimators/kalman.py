@@ -59,7 +59,7 @@ def Kalman(
     else:
         state["P"] = Covariance(model.P0, model.most_variance)
         defaults["start"] = start_from_estimate("x", model.lo, model.hi, model.most_variance)
-        defaults["stress"] = kalman_stress(model)
+        defaults["stress"], defaults["harsh"] = kalman_stress(model)
     defaults["scenarios"] = kalman_scenarios(model)
     step = _steady_step(model) if steady else _full_step(model)
     units = {"innovation": z.units.tolist()}
@@ -97,7 +97,9 @@ def _full_step(model: Model) -> Callable[..., Any]:
             # What is new in this element, given the earlier ones that are present.
             rivals, table = whitening[i]
             row = (
-                array(table)[there[rivals] @ 2.0 ** np.arange(len(rivals))] if rivals else table[0]
+                array(table)[(there[rivals] @ 2.0 ** np.arange(len(rivals))).astype(int)]
+                if rivals
+                else table[0]
             )
             h = row[:-1] @ model.H
             gain = s.P.update(h, row[-1])

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from qsmith.errors import SpecError
 from qsmith.estimators.common import require_matrix, require_signal, require_vector, rounded
 from qsmith.estimators.covariance import factors, require_covariance
-from qsmith.spec.signal import Floats, Signal
+from qsmith.spec.signal import Floats, Signal, finite_array
 
 MAX_RIVALS = 6  # optional measurements that a later one is correlated with
 _SETTLING_STEPS = 300
@@ -119,7 +119,7 @@ def checked_model(
     lo, hi = (
         require_vector(end, "Each end of a Kalman's state_range", size) for end in state_range
     )
-    first = require_vector(np.squeeze(x0), "A Kalman's x0", size)
+    first = require_vector(finite_array(x0, "A Kalman's x0").squeeze(), "A Kalman's x0", size)
     if (lo >= hi).any() or (first < lo).any() or (first > hi).any():
         raise SpecError("A Kalman's state_range must have each lo below its hi, and x0 within it.")
     noise = require_covariance(R, "A Kalman's R", z.size)

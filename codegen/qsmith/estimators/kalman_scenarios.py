@@ -53,7 +53,8 @@ def kalman_scenarios(model: Model) -> list[Scenario]:
     return [wander, jumps, *[gaps] * bool(z.may_be_absent.any())]
 
 
-def kalman_stress(model: Model) -> list[Any]:
+def kalman_stress(model: Model) -> tuple[list[Any], list[Any]]:
+    """Those on which only overflow counts, and the long gap, on which accuracy may."""
     z = model.inputs["z"]
 
     def long_gap(random: Random) -> dict[str, Floats]:
@@ -68,5 +69,6 @@ def kalman_stress(model: Model) -> list[Any]:
             part[STEPS // 2 : -STEPS // 2, i] = np.nan if z.may_be_absent[i] else part[0, i]
         return values
 
-    gaps = [long_gap, *[long_gaps_in_turn] * (1 < z.size <= 4)] if z.may_be_absent.any() else []
-    return [*excitation.stress(model.inputs), *gaps]
+    has_gaps = bool(z.may_be_absent.any())
+    in_turn = [long_gaps_in_turn] * (has_gaps and 1 < z.size <= 4)
+    return [*excitation.stress(model.inputs), *in_turn], [long_gap] * has_gaps

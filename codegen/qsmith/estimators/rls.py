@@ -60,7 +60,6 @@ def RLS(
         inputs=inputs,
         state={"theta": theta, "P": Covariance(first, limit)},
         units={"prediction": str(y.units)},
-        stress=[*excitation.stress(inputs), _scenario("collinear", phi, y, lo, hi, 0.3, 1.0)],
         start=start_from_estimate("theta", lo, hi, limit),
         **settings(
             options,
@@ -74,6 +73,12 @@ def RLS(
                 _scenario("correlated", phi, y, lo, hi, 0.2, 0.95),
                 _scenario("quiet", phi, y, lo, hi, 0.02, 0.5),
             ],
+            harsh=[
+                _scenario("collinear", phi, y, lo, hi, 0.3, 1.0),
+                _scenario("unequal", phi, y, lo, hi, np.geomspace(0.4, 4e-4, size), 0.0),
+                _scenario("unequal reversed", phi, y, lo, hi, np.geomspace(4e-4, 0.4, size), 0.0),
+            ],
+            stress=excitation.stress(inputs),
         ),
     )
     def step(s: Any, phi: Any, y: Any) -> dict[str, Any]:
@@ -91,7 +96,13 @@ def RLS(
 
 
 def _scenario(
-    name: str, phi: Signal, y: Signal, lo: Floats, hi: Floats, size: float, correlation: float
+    name: str,
+    phi: Signal,
+    y: Signal,
+    lo: Floats,
+    hi: Floats,
+    size: float | Floats,
+    correlation: float,
 ) -> excitation.Scenario:
     def scenario(random: excitation.Random) -> dict[str, Floats]:
         shared = excitation.coloured(random, excitation.STEPS, (1,), correlation % 1)

@@ -274,7 +274,12 @@ class _Scope:
             return self._scalar(node, node.op, [arg.at(index) for arg in args])
 
         reads = tuple(read for arg in args for read in arg.reads)
-        work = 1 + max(arg.work for arg in args)
+        # Scaling by one number, as for an input's units, usually vanishes into a format.
+        uniform = any(a.op is Form.CONSTANT and np.ptp(a.detail * 1.0) == 0 for a in node.args)
+        is_free = (
+            uniform and node.op in (Primitive.ADD, Primitive.MULTIPLY) and not node.source.target
+        )
+        work = (not is_free) + max(arg.work for arg in args)
         return self._made(node, Array(node.shape, at, reads=reads, work=work))
 
     def _gather(self, node: ArrayNode, args: list[Array]) -> Array:

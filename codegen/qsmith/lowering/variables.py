@@ -67,9 +67,13 @@ def choose_format(
             options.append((cost + extra + rounding_price * unit * (unit > step), reach, unit))
     scaled_cost = _SCALED_COST + price.relative * 2**-29 if cx.guide.seen else math.inf
     cost, chosen, unit = min(options, key=lambda option: option[0], default=(math.inf, None, base))
-    if chosen is None or (
-        variable.role is not Role.TABLE
-        and _prefers_exponent(cx, variable, chosen, unit, cost, scaled_cost)
+    if (
+        chosen is None
+        or variable in cx.guide.shrinking
+        or (
+            variable.role is not Role.TABLE
+            and _prefers_exponent(cx, variable, chosen, unit, cost, scaled_cost)
+        )
     ):
         initial = tuple(
             scaled_constant(n / base) for n in variable.initial if not isinstance(n, tuple)

@@ -27,6 +27,7 @@ _OPERATIONS = [
     "BREAK",
     "NEXT",
     "FOR",
+    "INDEX",
     "LOAD",
     "STORE",
     "SUM",
@@ -148,6 +149,9 @@ class Twin:
             elif node.variable:
                 place = self._addresses[node.target], self._number(node.index), node.target.size
                 self._add(node.op.name, node, *place, *args[:1])
+            elif node.op is Op.SUM and node.kind is Kind.INTEGER and len(args) <= 2:
+                first, second, *_ = *node.weights, 0
+                self._add("INDEX", node, args[0], args[-1], int(first), int(second))
             elif node.op is Op.SUM:
                 self._add("SUM", node, len(self._terms), len(self._terms) + len(args))
                 self._terms += zip(args, node.weights, strict=True)

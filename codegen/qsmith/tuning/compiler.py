@@ -20,19 +20,20 @@ from qsmith.graph.program import Op, Program, repeats
 from qsmith.graph.simplify import number_decisions, simplify
 from qsmith.graph.tracer import trace
 from qsmith.graph.unroll import unroll
-from qsmith.lowering.context import Plan
+from qsmith.lowering.context import HEADROOM, Plan
 from qsmith.lowering.costs import Costs
 from qsmith.spec.declarations import Spec
 from qsmith.targets import Target
 from qsmith.tuning import survey
 from qsmith.tuning.goals import LOOSEST_SHARE, decision_aims, set_goals
 from qsmith.tuning.judge import MEASURED_ROOM, Judge
-from qsmith.tuning.refusal import COVARIANCE_ADVICE, may_hold_covariance, refusal
+from qsmith.tuning.refusal import COVARIANCE_ADVICE, has_plain_covariance, refusal
 from qsmith.tuning.search import Candidate, Search
 from qsmith.tuning.study import Study
 from qsmith.verify.scenarios import scenarios
 
 MAX_OPERATIONS = 500_000  # in one step, with loops counted out
+_SECOND_SEED_WORK = 5e7  # operations; a large estimator samples its own values often enough
 _FIRST_SEED, _OTHER_SEEDS = 101, (102, 103, 104, 105)
 
 
@@ -40,9 +41,13 @@ class _Unproved(Exception):
     """The spec is linear, but its integer program is beyond the analysis, and is measured."""
 
 
+def _operations(program: Program) -> int:
+    return sum(times for _, times in repeats(program.body))
+
+
 def real_program(spec: Spec, counts: bool = True) -> Program:
     program = simplify(unroll(trace(spec, counts)))
-    operations = sum(times for _, times in repeats(program.body))
+    operations = _operations(program)
     if operations > MAX_OPERATIONS:
         raise spec.source.error(
             f"One step does {operations:,} operations. The limit is {MAX_OPERATIONS:,}."
@@ -56,7 +61,7 @@ def compile_spec(spec: Spec, target: Target) -> Build:
         require_stable(written)
         return _compile(spec, target, written)
     except SpecError as error:
-        if may_hold_covariance(written):
+        if has_plain_covariance(spec, written):
             raise type(error)(f"{error}\n{COVARIANCE_ADVICE}") from None
         raise
 
@@ -75,7 +80,9 @@ def _compile(spec: Spec, target: Target, written: Program) -> Build:
         with contextlib.suppress(_Unproved):
             return Tuning(Study(spec, written, view, []), target).build()
     # The choice is tried on a seed that it has not met. One that it fails joins the scenarios.
-    datasets = [*scenarios(spec, _FIRST_SEED), *scenarios(spec, _OTHER_SEEDS[0], only_seeded=True)]
+    datasets = scenarios(spec, _FIRST_SEED)
+    if _operations(written) * sum(dataset.steps for dataset in datasets) < _SECOND_SEED_WORK:
+        datasets += scenarios(spec, _OTHER_SEEDS[0], only_seeded=True)
     for seed in _OTHER_SEEDS[1:]:
         tuning = Tuning(Study(spec, written, view, datasets), target)
         build, unseen = tuning.build(), scenarios(spec, seed, only_seeded=True)
@@ -84,6 +91,15 @@ def _compile(spec: Spec, target: Target, written: Program) -> Build:
             return build
         datasets = [*datasets, *unseen]
     return Tuning(Study(spec, written, view, datasets), target).build()
+
+
+def _headrooms(study: Study) -> list[float]:
+    """Whether to trust measured ranges, or to give an exponent to all that has no derived one."""
+    if not any(node.op is Op.RECIPROCAL for node in study.program.nodes()) or not study.datasets:
+        return [HEADROOM]
+    # Feedback through a division can stray far from any scenario that was not made to stress it.
+    # And among many exponents, a lone static value can cost more to convert than it saves.
+    return [math.inf] if study.dividing and not study.spec.stress else [math.inf, HEADROOM]
 
 
 class Tuning:
@@ -108,9 +124,7 @@ class Tuning:
                 study = Study(written.spec, program, LinearView(program), written.datasets)
             guide = study.guide(self.judge.goals, self.aims)
             plan = Plan(program, guide, study.scales, Costs(self.target))
-            # Among many exponents, a lone static value can cost more to convert than it saves.
-            divides = study.datasets and any(node.op is Op.RECIPROCAL for node in program.nodes())
-            for option in [plan, *[dataclasses.replace(plan, headroom=math.inf)] * bool(divides)]:
+            for option in (dataclasses.replace(plan, headroom=room) for room in _headrooms(study)):
                 cheapest = min((c.lowered.cost for c in tried if c.passes), default=math.inf)
                 tried += Search(name, study, option, self.judge, cheapest).run()
         return tried
@@ -120,13 +134,9 @@ class Tuning:
         goals = self.judge.goals
         declared = goals.flat("is_default") == 0
 
-        def shortfall(candidate: Candidate) -> tuple[bool, float, float]:
-            shares = candidate.verdict.shares
-            return candidate.verdict.overflows, shares[declared].max(initial=1), shares.max()
-
-        best = min((c for c in tried if c.verdict.trial or not c.study.datasets), key=shortfall)
-        overflows, _, worst = shortfall(best)
-        if not self.written.datasets and (overflows or not math.isfinite(worst)):
+        best = min(tried, key=lambda candidate: self.judge.shortfall(candidate.verdict))
+        overflows = best.verdict.overflows
+        if not self.written.datasets and (overflows or not np.isfinite(best.verdict.shares).all()):
             raise _Unproved
         shares = best.verdict.shares
         useless = shares * goals.flat("tightest") > LOOSEST_SHARE * goals.sizes

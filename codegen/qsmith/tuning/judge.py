@@ -67,6 +67,12 @@ class Judge:
         strain = max(strain, MEASURED_ROOM * goals.strain(trial.shares), 2 * trial.overflowed)
         return Verdict(proved, trial, np.maximum(shares, trial.shares), strain, trial.overflowed)
 
+    def shortfall(self, verdict: Verdict) -> tuple[float, ...]:
+        """Orders those that fail: first by what the user asked for, and then by the defaults."""
+        untried = bool(self.written.datasets) and verdict.trial is None
+        declared = verdict.shares[self.goals.flat("is_default") == 0]
+        return untried, verdict.overflows, declared.max(initial=1), verdict.shares.max()
+
     def trial(self, lowered: Lowered, datasets: Sequence[Dataset]) -> Trial:
         """Run the integer C beside the double twin."""
         twin, spec, criteria = self.written.twin, self.written.spec, self.goals.criteria
@@ -85,7 +91,9 @@ class Judge:
                     continue
                 result = decode(spec, interface, lowered.offsets, outputs, flags)
                 following = Following(outputs[DECISIONS], self.margins) if logged else None
-                ideal = self.goals.by_output(twin.run(recording, following).T)
+                ideal = self.goals.by_output(
+                    self.written.ideal(dataset, part, recording, following).T
+                )
                 errors = [c.judge(result[name], ideal[name].T) for name, c in criteria.items()]
                 largest.append(np.concatenate([found.largest for found in errors]))
                 shares.append(np.concatenate([found.share for found in errors]))

@@ -4,26 +4,34 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
+from collections.abc import Iterator
 
 import numpy as np
 
+from qsmith.analysis.dependence import dividing_states
 from qsmith.analysis.guide import Weight, coarse
 from qsmith.errors import ToleranceError
-from qsmith.graph.program import Op, Program, Role
+from qsmith.graph.program import Program
+from qsmith.spec.declarations import Spec, State
 from qsmith.spec.source import Source
 from qsmith.tuning.goals import Goals
 from qsmith.tuning.search import Candidate
 
 COVARIANCE_ADVICE = (
-    "A plain covariance matrix cancels and spans many decades, which rounding does not survive. "
-    "Keep it as a qs.Covariance state, and use its factored update."
+    "A plain covariance cancels, and spans many decades. If this spec has one, "
+    "keep it as a qs.Covariance state, and use its factored update."
 )
 
 
-def may_hold_covariance(program: Program) -> bool:
-    shapes = (state.shape for state in program.variables(Role.STATE))
-    has_square = any(len(shape) == 2 and shape[0] == shape[1] for shape in shapes)
-    return has_square and any(node.op is Op.RECIPROCAL for node in program.nodes())
+def has_plain_covariance(spec: Spec, program: Program) -> bool:
+    def plain_states(spec: Spec, prefix: str) -> Iterator[str]:
+        for name, state in spec.state.items():
+            if isinstance(state, Spec):
+                yield from plain_states(state, f"{prefix}{name}.")
+            elif isinstance(state, State) and state.shape[:1] == state.shape[1:]:
+                yield prefix + name
+
+    return not {state.name for state in dividing_states(program)}.isdisjoint(plain_states(spec, ""))
 
 
 def refusal(best: Candidate, goals: Goals, element: int) -> ToleranceError:

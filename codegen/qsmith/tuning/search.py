@@ -45,6 +45,26 @@ class Search:
         self._distrusted: set[Key] = set()
 
     def run(self) -> list[Candidate]:
+        """Where trials stand behind the result, a claim that does not check out is enforced."""
+        limit = self.cost_to_beat
+        while tried := self._try_prices():
+            best = min(tried, key=self._rank)
+            failed = failed_claims(best.lowered.program) if self.study.datasets else []
+            doubted = {best.lowered.claims[node] for node in failed if node in best.lowered.claims}
+            if not doubted:
+                return [best]
+            self._distrusted |= doubted
+            self.tried, self.cost_to_beat = [], limit
+        return []
+
+    def _rank(self, candidate: Candidate) -> tuple[float, ...]:
+        return (
+            (0, candidate.lowered.cost)
+            if candidate.passes
+            else (1, *self.judge.shortfall(candidate.verdict))
+        )
+
+    def _try_prices(self) -> list[Candidate]:
         """Raise the price until a candidate passes, and then look for a cheaper one below it."""
         size = sum(1 for _ in self.plan.program.nodes())
         level: float = round(math.log2(size) / 2) if self.study.datasets else 5
@@ -68,19 +88,10 @@ class Search:
                 level, strain = below, found
         return self.tried
 
-    def _lower(self, level: float) -> Lowered:
-        """Where trials stand behind the result, a bound that does not check out is enforced."""
-        while True:
-            lowered = lower(self.study.spec, self.plan, 2.0**level, self._distrusted)
-            failed = failed_claims(lowered.program) if self.study.datasets else []
-            doubted = {lowered.claims[node] for node in failed if node in lowered.claims}
-            if not doubted:
-                return lowered
-            self._distrusted |= doubted
-
     def _strain_at(self, level: float) -> float:
         """Zero if the result would cost too much to be of use, whether it passes or not."""
-        lowered, thorough = self._lower(level), level >= _HIGHEST_LEVEL
+        lowered = lower(self.study.spec, self.plan, 2.0**level, self._distrusted)
+        thorough = level >= _HIGHEST_LEVEL
         if lowered.cost >= self.cost_to_beat:
             return 0.0
         verdict = self.judge.verdict(lowered, thorough)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Mapping, Sequence
 
+from qsmith.analysis.dependence import dividing_states
 from qsmith.analysis.error_bounds import LinearView
 from qsmith.analysis.guide import Guide, Ranges, Weight
 from qsmith.analysis.ranges import derive_ranges, is_finite
@@ -13,7 +14,7 @@ from qsmith.graph import intervals
 from qsmith.graph.program import Program, Role
 from qsmith.lowering.lower import pinned_format
 from qsmith.lowering.scales import Key, choose_scales
-from qsmith.runners.twin import Recording, Twin
+from qsmith.runners.twin import Following, Recording, Twin
 from qsmith.spec.declarations import Spec
 from qsmith.spec.signal import Floats
 from qsmith.tuning import survey
@@ -32,6 +33,8 @@ class Study:
     ) -> None:
         self.spec, self.program, self.view, self.datasets = spec, program, view, datasets
         self.derived = derive_ranges(program)
+        self._ideals: dict[tuple[int, int], tuple[Dataset, Floats]] = {}
+        self.dividing = dividing_states(program)
         formats = {v: pinned_format(spec, v) for v in program.variables(Role.OUTPUT)}
         self.scales = choose_scales(program, {v: found[0] for v, found in formats.items() if found})
 
@@ -61,6 +64,15 @@ class Study:
                 seen[key] = intervals.hull(span, seen.get(key, span))
         return seen
 
+    def ideal(
+        self, dataset: Dataset, part: slice, recording: Recording, following: Following | None
+    ) -> Floats:
+        """The twin's outputs: the same for every candidate, if there is nothing to follow."""
+        key = id(dataset), part.start
+        if following is not None or key not in self._ideals:
+            self._ideals[key] = dataset, self.twin.run(recording, following)
+        return self._ideals[key][1]
+
     def weights(self, goals: Goals, slack: Floats, aims: Mapping[int, float]) -> dict[Key, Weight]:
         """`slack` is the error that each element of the outputs may have."""
         view = self.view
@@ -73,4 +85,6 @@ class Study:
         return {key: weight.or_heavier(derived.get(key)) for key, weight in found.items()}
 
     def guide(self, goals: Goals, aims: Mapping[int, float]) -> Guide:
-        return Guide(self.derived, self.weights(goals, goals.slack, aims), self.seen)
+        positive = (v for v in self.dividing if self.seen.get(v, (-1, 0))[0] >= 0)
+        shrinking = frozenset(v for v in positive if v not in self.scales.steps)
+        return Guide(self.derived, self.weights(goals, goals.slack, aims), self.seen, shrinking)

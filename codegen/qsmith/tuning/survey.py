@@ -59,7 +59,10 @@ def settled_ranges(twin: Twin, datasets: Sequence[Dataset], derived: Ranges) -> 
     seeds += [] if twin.spec.scenarios else extremes_held(twin.spec, 1)
     steps = first = max(dataset.steps for dataset in plain)
     while growing and 8 * steps <= _LONGEST_RUN:
-        if steps > first and 8 * steps * twin.work * len(seeds) > _GROWTH_WORK:
+        affordable = int(_GROWTH_WORK / (8 * steps * twin.work))
+        must_see = steps == first and not all(is_finite(derived[state]) for state in growing)
+        seeds = seeds[: max(affordable, must_see)]
+        if not seeds:
             break
         steps *= 8
         longer = [seen_ranges(twin, twin.recordings(repeated(seed, steps))) for seed in seeds]

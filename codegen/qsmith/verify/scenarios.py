@@ -17,6 +17,7 @@ from qsmith.spec.step import spec_errors
 
 STEPS = 2000
 LONGEST_GAP = 50
+_STARTED_STEPS = 256
 _GRID = 1 << 30
 
 Random = np.random.Generator
@@ -174,7 +175,10 @@ def _started(dataset: Dataset, start: Start, seed: int) -> Iterator[Dataset]:
             for n, s in start.inputs.items()
         }
         yield dataclasses.replace(
-            dataset, name=f"{name} start", start=Dataset("start", values), is_stress=True
+            repeated(dataset, min(dataset.steps, _STARTED_STEPS)),
+            name=f"{name} start",
+            start=Dataset("start", values),
+            is_stress=True,
         )
 
 

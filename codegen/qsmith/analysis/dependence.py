@@ -1,0 +1,41 @@
+"""What depends on what, in this step or a later one, judged by a program's structure alone."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from qsmith.graph.program import Node, Op, Program, Role, Variable
+
+
+def downstream(program: Program, is_source: Callable[[Node], bool]) -> set[Node | Variable]:
+    """The sources, and all the values and variables that they reach."""
+    found: set[Node | Variable] = {node for node in program.nodes() if is_source(node)}
+    size = -1
+    while size != (size := len(found)):
+        for node in program.nodes():
+            if not found.isdisjoint(node.args) or (node.op is Op.LOAD and node.target in found):
+                found.update([node, node.target] if node.op is Op.STORE else [node])
+    return found
+
+
+def multiplicative(program: Program) -> set[Node | Variable]:
+    """All that depends on a product of signals, a quotient or a root, so is surely not linear."""
+
+    def is_source(node: Node) -> bool:
+        is_table = any(arg.variable and arg.target.role is Role.TABLE for arg in node.args)
+        return node.op in (Op.RECIPROCAL, Op.SQRT) or (node.op is Op.MUL and not is_table)
+
+    return downstream(program, is_source)
+
+
+def dividing_states(program: Program) -> list[Variable]:
+    """The states that are divided by, and that take a quotient in turn, as a covariance does."""
+    divided = downstream(program, lambda node: node.op is Op.RECIPROCAL)
+    divisors = {node.args[0] for node in program.nodes() if node.op is Op.RECIPROCAL}
+    upstream: set[Node | Variable] = set(divisors)
+    size = -1
+    while size != (size := len(upstream)):
+        for node in reversed(list(program.nodes())):
+            if node in upstream or (node.op is Op.STORE and node.target in upstream):
+                upstream.update([*node.args, node.target] if node.op is Op.LOAD else node.args)
+    return [v for v in program.variables(Role.STATE) if v in divided and v in upstream]
