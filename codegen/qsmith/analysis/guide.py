@@ -21,6 +21,11 @@ class Weight(NamedTuple):
     relative: float = 0.0  # for an error that is a share of the value
     operands: tuple[float, float] = (0.0, 0.0)  # for an error in one factor of a product
 
+    @property
+    def of_rounding(self) -> float:
+        """Roundings are mostly random, but keep their sign while the inputs are still."""
+        return math.sqrt(self.absolute * self.coherent)
+
     def or_heavier(self, other: Weight | None) -> Weight:
         if other is None:
             return self

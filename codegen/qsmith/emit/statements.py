@@ -56,16 +56,16 @@ class Printer:
         self.accesses = Counter(n.target for n in program.nodes() if n.variable)
         self.expressions: dict[Node, Expression] = {}
         self.lines: list[str] = []
-        self._depth, self._source = 1, Source("", 0, "", "")
+        self._depth, self._source = 1, Source("", 0, "", "", is_implicit=True)
         self._indices: list[str] = []
-        self._loops = 0
+        self._loops, self._is_finishing = 0, False
         self._undeclared: dict[Node, str] = {}  # stores that also declare, with the type
         self._pending: dict[Node, str] = {}  # guarded flags, until their conditions are known
         self._block(program.body)
 
     def _write(self, source: Source, text: str, note: str = "") -> None:
         indent = _INDENT * self._depth
-        if source != self._source:
+        if source != self._source and not (self._is_finishing and source.is_implicit):
             gap = [""] * bool(self.lines and not self.lines[-1].endswith("{"))
             heading = comment(textwrap.shorten(source.heading, 280), len(indent))
             self.lines += gap + [indent + line for line in heading]
@@ -89,7 +89,10 @@ class Printer:
     def _block(self, block: Block) -> None:
         inline = self._inlined(block)
         inside = Counter(n.target for n in walk(block) if n.variable)
-        for node in block:
+        last_written = max((i for i, n in enumerate(block) if not n.source.is_implicit), default=0)
+        for i, node in enumerate(block):
+            # A clamp or a store in the midst of the spec's own lines needs no heading.
+            self._is_finishing = i < last_written and not self._source.is_implicit
             self._declare_locals(node, inside)
             if node.op is Op.DECIDED:
                 if self.decided:

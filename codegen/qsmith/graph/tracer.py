@@ -351,7 +351,9 @@ def _trace(
     call: Callable[[Stepper, dict[str, Value]], dict[str, Value]],
 ) -> ArrayGraph:
     tracer = Tracer(
-        dataclasses.replace(spec.source, text="the inputs, within their ranges", target="")
+        dataclasses.replace(
+            spec.source, text="the inputs, within their ranges", target="", is_implicit=True
+        )
     )
     mode = ValueMode(spec.flag_bits, tracer)
     states = {

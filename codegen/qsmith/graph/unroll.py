@@ -29,8 +29,8 @@ from qsmith.spec.flags import Flag
 from qsmith.spec.source import Source
 
 _HEADINGS = {
-    Role.OUTPUT: Source("", 0, "The outputs.", ""),
-    Role.STATE: Source("", 0, "The state, for the next step.", ""),
+    Role.OUTPUT: Source("", 0, "The outputs.", "", is_implicit=True),
+    Role.STATE: Source("", 0, "The state, for the next step.", "", is_implicit=True),
 }
 _MAX_FUSED_DEPTH = 24
 _MAX_SELECTED = 3  # an axis this short is indexed by comparisons, so its formats stay apart

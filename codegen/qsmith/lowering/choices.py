@@ -78,7 +78,8 @@ def _clamp(cx: Context, node: Node, home: Variable | None) -> Fixed | None:
         )
         if home is not None and home.kind is Kind.INTEGER and home.hi > WORD >> 8:
             unit = max(unit, home.unit)
-        if not cx.weight(node).absolute * unit < 2 * _SCALED_PENALTY:
+        stays_scaled = home is not None and home.kind is Kind.SCALED
+        if stays_scaled or not cx.weight(node).absolute * unit < 2 * _SCALED_PENALTY:
             return None
     elif intervals.within(value.span, bounds):
         return value

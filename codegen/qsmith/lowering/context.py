@@ -25,6 +25,7 @@ MARGIN = 1 / 16  # on a derived range, for the errors of rounding
 HEADROOM = 16  # on a measured one, to begin with
 OUTPUT_HEADROOM = 64
 NEGLIGIBLE_BIAS = 1 / 64  # of the tolerance
+_LONG_SUM = 8
 EXACT = 1e9  # the price of one step of error in a value that can be exact
 
 
@@ -177,20 +178,31 @@ class Context:
         """Σ weight × value + constant, in counts of `unit`. Each value comes with its size."""
         price, terms = self.weight(key), list(terms)
         bias = price.coherent / self.price * unit * len(terms)
+        # A long sum may truncate its terms and add back their mean, if zero need not stay zero.
+        shifts = [shift_between(abs(weight) * x.unit / unit) or 0 for weight, x, _ in terms]
+        restores = (
+            bool(self.guide.seen)
+            and sum(s < 0 for s in shifts) >= _LONG_SUM
+            and not self.is_exact(key)
+        )
+        # The low bits of a square are far from even, so their mean is not known.
+        restores &= not any(x.node.op is Op.MUL and len(set(x.node.args)) == 1 for _, x, _ in terms)
+        truncates = restores or bias < NEGLIGIBLE_BIAS
         parts: list[tuple[int, Node]] = []
-        offset, error = constant / unit, 0.0
+        offset, error, given = constant / unit, 0.0, {x.node for _, x, _ in terms}
         for weight, x, size in terms:
             multiplier, counts = weight * x.unit / unit, min(size / x.unit, x.node.magnitude)
             if x.node.op is Op.CONST:
                 offset += multiplier * x.node.number
                 continue
             prices = price.absolute * unit, price.coherent * unit * counts
-            chooser = Multiplier(
-                self.builder, self.costs, x.node, *prices, wide, bias < NEGLIGIBLE_BIAS
-            )
+            chooser = Multiplier(self.builder, self.costs, x.node, *prices, wide, truncates)
             recipe = chooser.best(multiplier)
             parts += chooser.terms(recipe)
             error += recipe.rounding + abs(recipe.miss) * counts
+        for sign, part in parts if restores else ():
+            if part.op is Op.SHIFT_DOWN and part not in given:
+                offset += sign * (1 - 2.0**-part.number) / 2
         self.charge(key, unit * (error + abs(offset - round(offset))))
         return Fixed(self.builder.sum(parts, round(offset)), unit)
 

@@ -16,7 +16,7 @@ def splits(a: Node, b: Node, shift: int) -> bool:
     """Whether a·b / 2^shift can be had exactly from two 32-bit products, by splitting `a`."""
     cut = min(shift, 16)
     upper = ((int(a.magnitude) >> cut) + 1) * b.magnitude
-    return max(upper + b.magnitude, (b.magnitude + 1) * 2**cut) <= INT32_MAX
+    return max(upper + b.magnitude, b.magnitude * (2**cut - 1)) <= INT32_MAX
 
 
 class Costs:
@@ -38,7 +38,7 @@ class Costs:
         self.scaled_times = 36
         self.scaled_times_short = 12
         self.scaled_mul = 22
-        self.scaled_add = 34
+        self.scaled_add = 32
         self._fixed = {
             Op.MUL_HIGH: self.high,
             Op.MUL_SATURATED: self.saturated,
@@ -53,7 +53,7 @@ class Costs:
             Op.SCALED_ADD: self.scaled_add,
             Op.SCALED_RECIPROCAL: 60,
             Op.SCALED_SQRT: 70,
-            Op.SCALED_NORMALISE: 20,
+            Op.SCALED_NORMALISE: 14,
             Op.SCALED_SHIFT: 1,
             Op.SCALED_NEGATE: 1,
             Op.SCALED_LESS: 12,

@@ -23,6 +23,7 @@ from qsmith.lowering.numbers import Fixed, Number, Scaled, excess_bits, fit
 from qsmith.lowering.operations import SATURATED, WIDE
 from qsmith.lowering.products import lower_product, lower_root
 from qsmith.lowering.scales import Key, choose_scales
+from qsmith.lowering.schedule import scheduled
 from qsmith.lowering.sums import lower_sum
 from qsmith.lowering.variables import choose_format, count_type, integer_variable
 from qsmith.spec.declarations import Spec
@@ -62,7 +63,7 @@ def lower(spec: Spec, plan: Plan, price: float, distrusted: Collection[Key] = ()
     lowering.block(plan.program.body)
     cx, ports = lowering.cx, tuple(lowering.formats[port] for port in plan.program.ports)
     start = plan.program.start and _lower_start(spec, plan.program.start, plan, lowering.formats)
-    program = without_dead_code(Program(cx.builder.finish(), ports, start))
+    program = scheduled(without_dead_code(Program(cx.builder.finish(), ports, start)))
     live = set(program.nodes())
     units = {
         value.node: value.unit

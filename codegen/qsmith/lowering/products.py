@@ -14,6 +14,8 @@ from qsmith.lowering.numbers import SHORT, Fixed, Number, Scaled, excess_bits, f
 from qsmith.lowering.operations import WORD
 from qsmith.lowering.sums import tightened
 
+_MANY_USERS = 6
+
 
 class _Way(NamedTuple):
     cost: float
@@ -65,6 +67,8 @@ def _settled(cx: Context, node: Node, value: Scaled) -> Number:
     users, reach = cx.users[node], cx.reach(node)
     if len(users) == 1 and users[0].op is not Op.MUL:
         return value
+    if math.isinf(cx.headroom) and len(users) < _MANY_USERS:
+        return cx.as_scaled(value)
     saving = (cx.costs.scaled_times - cx.costs.high) * len(users)
     if value.times is None:
         saving -= cx.costs.to_fixed
@@ -127,7 +131,7 @@ def _ways(cx: Context, a: Node, b: Node, largest: float) -> Iterator[_Way]:
     if not excess:
         return
     for swap, (long, short) in enumerate(((a, b), (b, a))):
-        cut = excess_bits(short.magnitude, SHORT - 2)
+        cut = excess_bits(short.magnitude, SHORT + 1)
         shift = excess_bits((long.magnitude + 2**17) * after(short, cut))
         if shift:
 

@@ -32,7 +32,9 @@ def lower_sum(cx: Context, node: Node, home: Variable | None) -> Number:
     scaled_cost += costs.scaled_mul * multiplied + price.relative * 2**-30
     fixed_cost = sum(map(cx.fixed_cost, node.args)) + costs.multiply * multiplied
     if home is not None and home.kind is Kind.SCALED:
-        fixed_cost += costs.to_scaled
+        fixed_cost = math.inf
+    elif home is None and math.isinf(cx.headroom) and any(isinstance(v, Scaled) for v in values):
+        fixed_cost += 2 * costs.to_scaled * any(user.op is not Op.STORE for user in cx.users[node])
     else:
         scaled_cost += costs.to_fixed
     if math.isinf(fixed_cost):
@@ -60,11 +62,14 @@ def lower_sum(cx: Context, node: Node, home: Variable | None) -> Number:
         for w, s, v in zip(node.weights, spans, values, strict=True)
         if isinstance(v, Scaled)
     )
-    narrow_cost = fixed_cost + price.absolute * narrow_unit * count / 2 * (narrow_unit > exact)
+    roundings = math.sqrt(count) if cx.guide.seen else count  # a proof takes them all one way
+    narrow_cost = fixed_cost + price.of_rounding * narrow_unit * roundings / 2 * (
+        narrow_unit > exact
+    )
     wide_cost = (
         fixed_cost + _WIDE_TERM * count + (0 if stays_wide else costs.wide_round + costs.limit)
     )
-    wide_cost += price.absolute * (final_unit * (final_unit > exact) + entering) / 2
+    wide_cost += price.of_rounding * (final_unit * (final_unit > exact) + entering) / 2
     if cx.guide.seen and scaled_cost < min(narrow_cost, wide_cost):
         return _scaled_sum(cx, node, values)
     is_narrow = narrow_cost <= wide_cost and not stays_wide

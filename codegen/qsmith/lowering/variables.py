@@ -44,8 +44,6 @@ def choose_format(
 ) -> tuple[Variable, Reach | None]:
     """The integer variable, and the range that stores must keep to if it is static."""
     base, price = cx.scales.bases[variable], cx.weight(variable)
-    # Roundings pile up in a dead band only while the inputs are still.
-    rounding_price = math.sqrt(price.absolute * price.coherent) / 2
     reaches = (
         [cx.reach(variable)]
         if variable in cx.caps
@@ -64,7 +62,9 @@ def choose_format(
             sizes = [(1, SHORT, 1.0), (2, WORD, room), (_WIDE_COST, WIDE >> 4, room)]
         for extra, limit, room in sizes:
             unit = max(step, fit(reach.magnitude * room, base, limit))
-            options.append((cost + extra + rounding_price * unit * (unit > step), reach, unit))
+            options.append(
+                (cost + extra + price.of_rounding * unit / 2 * (unit > step), reach, unit)
+            )
     scaled_cost = _SCALED_COST + price.relative * 2**-29 if cx.guide.seen else math.inf
     cost, chosen, unit = min(options, key=lambda option: option[0], default=(math.inf, None, base))
     if (

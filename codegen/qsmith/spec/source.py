@@ -27,6 +27,7 @@ class Source:
     line: int
     text: str  # the statement, on one line
     target: str  # the name that the statement assigns, if any
+    is_implicit: bool = False  # for what qsmith does around the step function
 
     def __str__(self) -> str:
         return f"{self.file}:{self.line}"
