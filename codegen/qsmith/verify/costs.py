@@ -24,7 +24,7 @@ from qsmith.verify.report import plain_text, table
 from qsmith.verify.scenarios import scenarios
 
 _WORK = 150_000  # estimated instructions of the integer C, for each scenario
-_FEWEST_STEPS, _MOST_STEPS = 30, 400
+_FEWEST_STEPS, _MOST_STEPS = 3, 400
 
 
 @dataclass(frozen=True)
