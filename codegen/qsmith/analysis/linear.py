@@ -186,6 +186,17 @@ class Model:
         return all(s.origin in allowed for s in (*first, *later)) and loose.isdisjoint(states)
 
 
+def free_states(
+    program: Program, spans: Mapping[Cell, Interval] | None = None
+) -> dict[Cell, Abstract]:
+    """Each state as a symbol, anywhere within `spans`, or else within its own bounds."""
+    cells = ((state, i) for state in program.variables(Role.STATE) for i in range(state.size))
+    return {
+        cell: Abstract({state_symbol(cell): 1.0}, spans[cell] if spans else variable_span(cell[0]))
+        for cell in cells
+    }
+
+
 def model(
     program: Program, assumptions: Assumptions, spans: Mapping[Cell, Interval] | None = None
 ) -> Model:
@@ -197,10 +208,7 @@ def model(
     }
     if program.start and not assumptions.present:
         initial |= _started(program.start, initial)
-    free = {
-        cell: Abstract({state_symbol(cell): 1.0}, spans[cell] if spans else variable_span(cell[0]))
-        for cell in initial
-    }
+    free = free_states(program, spans)
     first = Sweep(program, initial, assumptions, first=True)
     # A latch, such as `started`, changes on the first step and never again.
     latched = {

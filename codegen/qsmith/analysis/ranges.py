@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 
 from qsmith.analysis.dependence import multiplicative
 from qsmith.analysis.guide import Ranges, coarse
-from qsmith.analysis.linear import Model, Row, model, state_symbol
+from qsmith.analysis.linear import Model, Row, free_states, model, state_symbol
 from qsmith.analysis.sweep import ONE, Assumptions, Cell, Sweep, Symbol, ancestors, variable_span
 from qsmith.graph import intervals
 from qsmith.graph.intervals import EVERYTHING, Interval
@@ -141,6 +141,9 @@ def failed_claims(program: Program) -> list[Node]:
     This is an induction: the states are within their bounds now, if every claim held so far.
     """
     failed, states = [node for node in program.nodes() if node.claimed], None
+    if failed:  # most hold for any state within its bounds, which one sweep shows
+        doubts_at_once = Sweep(program, free_states(program), _NOTHING, first=False).doubts
+        failed = [node for node in failed if node in doubts_at_once]
     for _ in range(3 if failed else 0):
         current = model(program, _NOTHING, states)
         doubts = [(node, form) for node in failed for form in current.later.doubts.get(node, ())]

@@ -21,7 +21,7 @@ def named(name: str, scenario: Callable[[Random], Mapping[str, Floats]]) -> Scen
     return scenario
 
 
-def stress(inputs: Mapping[str, Signal]) -> list[Any]:
+def stress(inputs: Mapping[str, Signal], steps: int = STEPS) -> list[Any]:
     """Inputs of which no adaptive estimator makes sense, but on which none may overflow."""
 
     def fresh_starts(random: Random) -> list[dict[str, Floats]]:
@@ -35,12 +35,17 @@ def stress(inputs: Mapping[str, Signal]) -> list[Any]:
                 )
                 for name, signal in inputs.items()
             }
-            for depth in random.uniform(0, 14, _FRESH_STARTS)
+            for depth in random.uniform(0, 14, steps * _FRESH_STARTS // STEPS)
         ]
 
     has_gaps = any(signal.may_be_absent.any() for signal in inputs.values())
     names = [name for name in PATTERNS if has_gaps or name != "gaps"]
-    return [*(pattern(name, inputs, STEPS) for name in names), fresh_starts]
+    return [*(pattern(name, inputs, steps) for name in names), fresh_starts]
+
+
+def steps_for(size: int) -> int:
+    """A covariance costs the square of its size to simulate, and a large one gets shorter runs."""
+    return STEPS if size <= 12 else max(STEPS * 12 // size // 4 * 4, 8 * size)
 
 
 def coloured(random: Random, steps: int, shape: tuple[int, ...], pole: float) -> Floats:

@@ -78,7 +78,7 @@ def RLS(
                 _scenario("unequal", phi, y, lo, hi, np.geomspace(0.4, 4e-4, size), 0.0),
                 _scenario("unequal reversed", phi, y, lo, hi, np.geomspace(4e-4, 0.4, size), 0.0),
             ],
-            stress=excitation.stress(inputs),
+            stress=excitation.stress(inputs, excitation.steps_for(size)),
         ),
     )
     def step(s: Any, phi: Any, y: Any) -> dict[str, Any]:
@@ -104,9 +104,11 @@ def _scenario(
     size: float | Floats,
     correlation: float,
 ) -> excitation.Scenario:
+    steps = excitation.steps_for(phi.size)
+
     def scenario(random: excitation.Random) -> dict[str, Floats]:
-        shared = excitation.coloured(random, excitation.STEPS, (1,), correlation % 1)
-        own = excitation.coloured(random, excitation.STEPS, phi.shape, 0.0)
+        shared = excitation.coloured(random, steps, (1,), correlation % 1)
+        own = excitation.coloured(random, steps, phi.shape, 0.0)
         mixed = np.sqrt(correlation) * shared + np.sqrt(1 - correlation) * own
         rows = excitation.spread(phi, mixed, size)
         readings = excitation.linear_response(random, rows, lo, hi, y)

@@ -33,6 +33,7 @@ from qsmith.tuning.study import Study
 from qsmith.verify.scenarios import scenarios
 
 MAX_OPERATIONS = 500_000  # in one step, with loops counted out
+_LARGE = 5000  # operations, beyond which a second search takes too long
 _SECOND_SEED_WORK = 5e7  # operations; a large estimator samples its own values often enough
 _FIRST_SEED, _OTHER_SEEDS = 101, (102, 103, 104, 105)
 
@@ -99,7 +100,12 @@ def _headrooms(study: Study) -> list[float]:
         return [HEADROOM]
     # Feedback through a division can stray far from any scenario that was not made to stress it.
     # And among many exponents, a lone static value can cost more to convert than it saves.
-    return [math.inf] if study.dividing and not study.spec.stress else [math.inf, HEADROOM]
+    is_large = _operations(study.program) > _LARGE
+    return (
+        [math.inf]
+        if study.dividing and (is_large or not study.spec.stress)
+        else [math.inf, HEADROOM]
+    )
 
 
 class Tuning:
@@ -109,7 +115,8 @@ class Tuning:
         noise = np.array([linear_noise.get(cell, np.nan) for cell in view.cells])
         self.aims: dict[int, float] = {}
         margins: dict[int, float] = {}
-        if written.datasets:
+        has_defaults = any(output.name not in written.spec.tolerance for output, _ in view.cells)
+        if written.datasets and (has_defaults or written.twin.slots):
             measured, at_sites = survey.quantisation_noise(written.twin, written.runs)
             noise = np.where(np.isnan(noise), measured, noise)
             self.aims, margins = decision_aims(view.program, written.scales, at_sites, written.seen)

@@ -84,6 +84,7 @@ def set_goals(spec: Spec, program: Program, noise: Floats, ranges: Ranges) -> Go
     sizes = np.array([intervals.magnitude(ranges.get(variable, (0, 0))) for variable, _ in cells])
     sizes = np.where((sizes > 0) & np.isfinite(sizes), sizes, 1.0)
     steps = np.array([(pinned_format(spec, variable) or (0.0,))[0] for variable, _ in cells])
+    noise = np.nan_to_num(noise)
     usual = np.where(
         noise > 0, np.maximum(NOISE_SHARE * noise, FINEST_SHARE * sizes), NOISELESS_SHARE * sizes
     )

@@ -22,7 +22,7 @@ from qsmith.tuning.goals import Goals
 from qsmith.verify.scenarios import extremes_held, repeated
 
 _GROWTH = 1.5  # over an eightfold longer run, beyond which a state has not settled
-_GROWTH_WORK = 4e8  # operations of the twin
+_GROWTH_WORK = 2e8  # operations of the twin
 _LONGEST_RUN = 1 << 22
 
 
