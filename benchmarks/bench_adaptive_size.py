@@ -1,39 +1,43 @@
 """Large adaptive estimators.
 
 RLS with 32 parameters, and NLMS with 512 taps, from `benchmarks/adaptive_specs.py`. The time is of
-one whole `qsmith generate`, with an empty qsmith cache. Flash is for Cortex-M0.
+one build, in process, with an empty qsmith cache. The rest is for Cortex-M0; instructions are
+counted over the first four steps of noise.
 """
 
 import os
-import subprocess
-import sys
 import time
 from collections.abc import Iterator
-from pathlib import Path
 from tempfile import TemporaryDirectory
+from unittest.mock import patch
 
-from benchmarks import adaptive_specs
+import numpy as np
+
+from benchmarks.adaptive_specs import nlms512, rls32
 from benchmarks.figures import Figure
+from qsmith.dataset import Dataset
+from qsmith.runners.compiled import encode
+from qsmith.runners.cost import measure_cost
+from qsmith.verify.scenarios import pattern
+
+_STEPS = 4  # `qsmith cost` takes far more, through the float32 twin too
 
 
 def measure() -> Iterator[Figure]:
-    for estimator in (adaptive_specs.rls32, adaptive_specs.nlms512):
+    for estimator in (rls32, nlms512):
         name = estimator.name
-        seconds, source = _generate_cold(name)
-        yield Figure(name, "seconds to generate", seconds, 1, at_most=30)
-        yield Figure(
-            name, "loops in the step", source.partition("_step(")[2].count("for ("), at_least=1
+        with TemporaryDirectory() as cache, patch.dict(os.environ, QSMITH_CACHE=cache):
+            start = time.perf_counter()
+            build = estimator.build("cortex-m0")
+            seconds = time.perf_counter() - start
+        noise = Dataset(
+            "noise", pattern("noise", estimator.inputs, _STEPS)(np.random.default_rng(0))
         )
-        cost = estimator.cost("cortex-m0").fixed
+        rows, _ = encode(estimator.spec, build.interface, noise)
+        cost = measure_cost(build.module, "cortex-m0", [rows])
+        loops = build.module.source.partition(f"{name}_step(")[2].count("for (")
+        yield Figure(name, "seconds to generate", seconds, 1, at_most=30)
+        yield Figure(name, "loops in the step", loops, at_least=1)
         yield Figure(name, "flash, bytes", cost.flash, at_most=8192)
         yield Figure(name, "state, bytes", cost.state)
         yield Figure(name, "instructions a step, mean", cost.mean_instructions)
-
-
-def _generate_cold(name: str) -> tuple[float, str]:
-    with TemporaryDirectory() as folder:
-        command = [sys.executable, "-m", "qsmith", "generate", f"{adaptive_specs.__file__}:{name}"]
-        environment = os.environ | {"QSMITH_CACHE": f"{folder}/cache"}
-        start = time.perf_counter()
-        subprocess.check_output(command, cwd=folder, env=environment)
-        return time.perf_counter() - start, Path(folder, f"{name}.c").read_text(encoding="utf-8")

@@ -20,9 +20,9 @@ GOOD = {
 EIGHT = qs.Signal(-1, 1, resolution=0.01, shape=8, optional=True)
 BAD = [
     (qs.Kalman, {"z": 3}, "z must be a qs.Signal"),
-    (qs.Kalman, {"F": [[1, 0, 0], [0, 1, 0]]}, "F must have 2 rows and 2 columns"),
+    (qs.Kalman, {"F": [[1, 0, 0], [0, 1, 0]]}, r"F must have shape \(2, 2\)"),
     (qs.Kalman, {"F": [[1, np.nan], [0, 1]]}, "F must be finite"),
-    (qs.Kalman, {"H": [1, 0, 0]}, "H must have 1 rows? and 2 columns"),
+    (qs.Kalman, {"H": [1, 0, 0]}, r"H must have shape \(1, 2\)"),
     (qs.Kalman, {"Q": [[1, 0.5], [0, 1]]}, "Q must be symmetric"),
     (qs.Kalman, {"Q": [[1, 2], [2, 1]]}, "Q must be positive semi-definite"),
     (qs.Kalman, {"P0": -1}, "P0 must be positive semi-definite"),
@@ -34,7 +34,7 @@ BAD = [
     (qs.Kalman, {"state_range": 2}, r"state_range must be \(lo, hi\)"),
     (qs.Kalman, {"state_range": (2, -2)}, "lo below its hi"),
     (qs.Kalman, {"u": UNIT}, "both the control input u and its matrix B"),
-    (qs.Kalman, {"u": PAIR, "B": [[1], [0]]}, "B must have 2 rows and 2 columns"),
+    (qs.Kalman, {"u": PAIR, "B": [[1], [0]]}, r"B must have shape \(2, 2\)"),
     (qs.Kalman, {"H": [0, 1], "steady": True}, "no stable steady gain"),
     (qs.Kalman, {"Q": 0, "steady": True}, "no stable steady gain"),
     (qs.Kalman, {"z": EIGHT, "H": np.ones((8, 2)), "R": np.eye(8) + 0.1}, "At most 7 optional"),
@@ -74,12 +74,12 @@ def test_a_bad_argument_is_named(make, change, cause):
 @pytest.mark.parametrize(
     ("misuse", "cause"),
     [
-        (lambda P, h: P.update(np.append(h, 1.0), 1.0), r"\bh\b.* 2"),
-        (lambda P, h: P.update(np.array([h, h]), np.eye(2)), r"one measurement|\bh\b.* 2"),
+        (lambda P, h: P.update(np.append(h, 1.0), 1.0), r"h must have shape \(2,\)"),
+        (lambda P, h: P.update(np.array([h, h]), np.eye(2)), r"h must have shape \(2,\)"),
         (lambda P, h: P.update(h, -1.0), "variance"),
-        (lambda P, h: P.predict(np.eye(3), np.eye(2)), r"\bF\b.* 2"),
+        (lambda P, h: P.predict(np.eye(3), np.eye(2)), r"F must have shape \(2, 2\)"),
         (lambda P, h: P.predict(np.eye(2), -np.eye(2)), r"\bQ\b.*positive"),
-        (lambda P, h: P.predict(np.eye(2), np.outer(h, h)), r"\bQ\b.*constant"),
+        (lambda P, h: P.predict(np.eye(2), np.outer(h, h)), "Q of signals must be a vector"),
     ],
     ids=["long h", "matrix h", "negative variance", "large F", "negative Q", "signal Q"],
 )

@@ -195,18 +195,17 @@ def test_a_c_program_starts_from_an_estimate(tmp_path):
     main = """
         #include <stdio.h>
         #include "kalman.h"
-        #define COUNTS(value, field) ((value) / KALMAN_START_##field##_SCALE)
         static void first_estimate(double variance) {
             kalman_state s;
             kalman_output out;
             const kalman_start from = {
-                .x = {COUNTS(20, X_0)},
-                .variance = {COUNTS(variance, VARIANCE_0)},
+                .x = {20 / KALMAN_START_X_SCALE_0},
+                .variance = {variance / KALMAN_START_VARIANCE_SCALE_0},
             };
             const kalman_input in = {.z = {3000}, .z_valid = {true, false}};
             unsigned flags = kalman_init_from(&s, &from);
             flags |= kalman_step(&s, &in, &out);
-            printf("%f %u\\n", out.x[0] * KALMAN_OUT_X_0_SCALE, flags);
+            printf("%f %u\\n", out.x[0] * KALMAN_OUT_X_SCALE_0, flags);
         }
         int main(void) { first_estimate(1e-6); first_estimate(1); first_estimate(1e6); return 0; }
     """
