@@ -15,7 +15,7 @@ from qsmith.estimators.covariance import Covariance
 from qsmith.estimators.hammerstein_model import REACH, Model, Scale, stabilised
 from qsmith.estimators.hammerstein_scenarios import scenarios
 from qsmith.spec.declarations import State, Tolerance
-from qsmith.spec.language import flag, present, when
+from qsmith.spec.language import array, flag, loop, present, when
 from qsmith.spec.signal import Signal
 
 MAX_POLES, MAX_ZEROS, MAX_DEGREE, MAX_ORDER = 8, 12, 5, 4
@@ -25,7 +25,10 @@ FORGETTING, SMOOTHING = 0.997, 0.99
 NOISE_SHARE = 0.02  # the paper's C, as a share of the power of what B averages
 SILENCE = 1e-10  # the least C
 DOMINANCE = 0.25  # the least by which a diagonal element of SᵀΦ exceeds the rest of its row
-FIRST_VARIANCE, MOST_VARIANCE = 64.0, 256.0
+FIRST_VARIANCE, MOST_VARIANCE = 1.0, 16.0
+MOST_LINEAR_VARIANCE = (
+    1024.0  # the regressors of a and b are small where d fills little of its range
+)
 # Early gradients come from a wrong model, so a young filter forgets quickly, at its full step.
 YOUTH_STEPS, YOUTH_FORGETTING = 400, 0.04
 TRUST_STEP, TRUST_DRIFT = 0.01, 0.02
@@ -34,6 +37,7 @@ MOST_GRADIENT = 1024.0
 
 SETTLED = 500  # steps, before which no default tolerance applies
 PARAMETER_RMS, PREDICTION_RMS = 2.0**-7, 2.0**-9  # for normalised signals
+B_SLACK = 4  # slow inputs determine b poorly, and so rounding moves it further
 
 
 def Hammerstein(
@@ -131,9 +135,11 @@ def Hammerstein(
 def _states(model: Model, order: int, theta0: ArrayLike | None) -> dict[str, Any]:
     """Histories are newest first. None may be empty."""
     lags = max(model.poles + order - 1, 1)
+    is_linear = np.arange(model.size) < model.poles + model.zeros
+    most_variance = np.where(is_linear, MOST_LINEAR_VARIANCE, MOST_VARIANCE)
     return {
         "theta": model.state(theta0),
-        "P": Covariance(np.full(model.size, FIRST_VARIANCE), MOST_VARIANCE),
+        "P": Covariance(np.full(model.size, FIRST_VARIANCE), most_variance),
         "powers": np.zeros((max(model.zeros + order - 1, 1), model.degree)),
         "readings": np.zeros(lags),
         "misses": np.zeros(lags),
@@ -154,7 +160,7 @@ def _tolerances(model: Model) -> dict[str, Tolerance]:
     mirrored = Model(0, 0, model.degree, Scale(-shift * model.x.unit, model.x.unit), model.d)
     sizes = mirrored.physical(np.ones(mirrored.size))
     sizes["offset"] += abs(model.d.rest) - model.d.rest
-    sizes |= {name: 1.0 for name, count in (("a", model.poles), ("b", model.zeros)) if count}
+    sizes |= ({"a": 1} if model.poles else {}) | ({"b": B_SLACK} if model.zeros else {})
     limits = {name: PARAMETER_RMS * size for name, size in sizes.items()}
     limits["prediction"] = PREDICTION_RMS * model.d.unit
     return {
@@ -191,19 +197,25 @@ def _projection(s: Any, regressors: Any, gradients: Any, errors: Any) -> Any:
     step = _step_size(s, _solve(gram, errors) @ gradients)
     targets = _solve(np.eye(len(errors)) + (1 - FORGETTING) * step * gram, step * errors)
     s.P.scale(1 / FORGETTING + YOUTH_FORGETTING * s.youth)
-    # Fitting the targets in turn gives the new P times Φ times them, from the gains alone.
-    change = np.zeros(gradients.shape[1])
-    for gradient, target in zip(gradients, targets, strict=True):
-        change = change + s.P.update(gradient, 1.0) * (target - gradient @ change)
-    return change
+    if len(errors) == 1:
+        return s.P.update(gradients[0], 1.0) * targets[0]
+    gradients, targets = array(gradients), array(targets)
+
+    def fit(i: Any, change: Any) -> Any:
+        """Fitting the targets in turn gives the new P times Φ times them, from the gains alone."""
+        gradient = gradients[i]
+        return change + s.P.update(gradient, 1.0) * (targets[i] - gradient @ change)
+
+    return loop(len(errors), fit, np.zeros(gradients.shape[1]))
 
 
 def _step_size(s: Any, pull: Any) -> Any:
     """μ / μ_opt: near 1 while the pulls on θ agree, and small once they are noise."""
-    s.trend += (1 - SMOOTHING) * (pull - s.trend)
-    s.pull_power += (1 - SMOOTHING) * (pull @ pull - s.pull_power)
+    # These are sums, where the paper has means, which saves a product for each element.
+    s.trend = SMOOTHING * s.trend + pull
+    s.pull_power = SMOOTHING * s.pull_power + pull @ pull
     s.youth *= 1 - 1 / YOUTH_STEPS
-    noise = NOISE_SHARE * s.pull_power + SILENCE
+    noise = (NOISE_SHARE * s.pull_power + SILENCE / (1 - SMOOTHING)) / (1 - SMOOTHING)
     return 1 - (1 - s.youth) * (noise / (s.trend @ s.trend + noise))
 
 

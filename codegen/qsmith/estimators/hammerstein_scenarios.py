@@ -11,20 +11,24 @@ from qsmith.estimators.hammerstein_model import REACH, Model
 from qsmith.spec.signal import Floats, Signal
 
 _STEPS = 2000
-_NOISE = 0.03  # of the response's deviation
 
 Drive = Callable[[excitation.Random], Floats]
 
 
 def scenarios(model: Model, x: Signal, d: Signal) -> list[excitation.Scenario]:
-    def scenario(name: str, drive: Drive, loudness: float) -> excitation.Scenario:
-        """The response has a deviation of `loudness`, in normalised units."""
+    def scenario(
+        name: str, drive: Drive, loudness: float, lag: float = 0.0, noise: float = 0.03
+    ) -> excitation.Scenario:
+        """`loudness` is the response's normalised deviation, and `noise` a share of that.
+
+        `lag` is one more pole than the model has, as a real plant would add.
+        """
 
         def record(random: excitation.Random) -> dict[str, Floats]:
             samples = excitation.measured(x, model.x.rest + model.x.unit * drive(random))
-            clean = _response(random, model, (samples - model.x.rest) / model.x.unit)
+            clean = _response(random, model, (samples - model.x.rest) / model.x.unit, lag)
             clean = (clean - clean.mean()) / (clean.std() or 1.0) + random.uniform(-0.5, 0.5)
-            noisy = clean + _NOISE * random.standard_normal(_STEPS)
+            noisy = clean + noise * random.standard_normal(_STEPS)
             scale = min(loudness, 0.95 * REACH / abs(noisy).max())
             readings = excitation.measured(d, model.d.rest + model.d.unit * scale * noisy)
             return {
@@ -41,25 +45,25 @@ def scenarios(model: Model, x: Signal, d: Signal) -> list[excitation.Scenario]:
         scenario("white", gaussian(1.0, 0.0), 0.5),
         scenario("coloured", gaussian(1.0, 0.8), 1.0),
         scenario("quiet", gaussian(0.5, -0.8), 0.08),
+        scenario("slow", gaussian(1.0, 0.99), 1.5, lag=0.95, noise=0.005),
     ]
 
 
-def _response(random: excitation.Random, model: Model, drive: Floats) -> Floats:
+def _response(random: excitation.Random, model: Model, drive: Floats, lag: float) -> Floats:
     """Opposite signs keep poles from zeros: a pair that cancels cannot be identified."""
     a = _polynomial(random, model.poles, -1.0)
+    a = [own - lag * last for own, last in zip([*a, 0.0], [0.0, *a], strict=True)]
     b = _polynomial(random, model.zeros, 1.0)
     shaped, power = drive.copy(), drive
     for exponent in range(1, model.degree):
         power = power * drive
         shaped += random.uniform(-1, 1) * 0.4**exponent * power
-    response = sum(
-        weight * np.append(np.zeros(lag), shaped)[:_STEPS] for lag, weight in enumerate(b)
-    )
-    values = [0.0] * model.poles + np.asarray(response).tolist()
-    for step in range(model.poles, len(values)):
-        for lag in range(1, len(a)):
-            values[step] -= a[lag] * values[step - lag]
-    return np.array(values[model.poles :])
+    response = sum(weight * np.append(np.zeros(j), shaped)[:_STEPS] for j, weight in enumerate(b))
+    values = [0.0] * len(a) + np.asarray(response).tolist()
+    for step in range(len(a), len(values)):
+        for k in range(1, len(a)):
+            values[step] -= a[k] * values[step - k]
+    return np.array(values[len(a) :])
 
 
 def _polynomial(random: excitation.Random, order: int, sign: float) -> list[float]:
