@@ -17,7 +17,7 @@ demo: $(RUNTIME)
 	$(BIN)/qsmith demo
 
 test: lint
-	$(BIN)/pytest -n auto
+	$(BIN)/pytest -n auto --dist loadgroup
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

@@ -72,7 +72,10 @@ TESTED = {
     "mul": (Op.MUL_ROUND, split_product),
     "mul_long": (Op.MUL_ROUND, long_product),
     "mul_saturated": (Op.MUL_SATURATED, lambda rng: (rng.randint(1, 31), *plain(2, WORD)(rng)[1:])),
-    "scaled_limit": (Op.SCALED_LIMIT, with_exponents(3)),
+    "scaled_limit": (
+        Op.SCALED_LIMIT,
+        lambda rng: (*with_slack(1)(rng), rng.choice([ZERO, scaled(rng)]), scaled(rng)),
+    ),
     "scaled_times_short": (
         Op.SCALED_TIMES_SHORT,
         lambda rng: (0, scaled(rng), integer(rng, 65535)),
@@ -116,7 +119,13 @@ def word(value):
 
 
 def kernel_source(target):
-    values = {"name": "k", "NAME": "K", "kernels": KERNELS, "operations": operations}
+    values = {
+        "name": "k",
+        "NAME": "K",
+        "kernels": KERNELS,
+        "operations": operations,
+        "is_long": False,
+    }
     parts = [
         render(f"c/{part}.c.j2", target=get_target(target), **values)
         for part in ("fixed", "scaled")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -43,6 +44,7 @@ class Guide:
     shrinking: frozenset[Variable] = frozenset()
 
 
+@functools.lru_cache(maxsize=1 << 16)
 def coarse(x: float, digits: int = 3) -> float:
     """Round a magnitude up to a few digits, so that a machine's last bits decide nothing.
 

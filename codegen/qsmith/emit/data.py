@@ -22,6 +22,7 @@ _OWN_NAMES = (
     "flags",
     "scaled",
     "shift_far",
+    "limit_far",
 )
 _MAX_EXCEPTIONS = 16
 

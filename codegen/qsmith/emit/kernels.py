@@ -14,7 +14,7 @@ KERNELS: Mapping[str, tuple[str, ...]] = {
     "mul": ("round",),
     "mul_long": ("mul_wide",),
     "mul_saturated": (),
-    "scaled_limit": ("scaled_less",),
+    "scaled_limit": ("scaled_less", "normalise"),
     "mul_high": ("round",),
     "normalise": ("pack",),
     "shift": (),

@@ -7,6 +7,7 @@ import re
 import textwrap
 
 WIDTH = 100
+_OPERATOR = re.compile(r" ([-+?:]|&&|\|\|) ")
 
 
 def comment_text(text: str) -> str:
@@ -28,7 +29,9 @@ def wrapped(statement: str, indent: int) -> list[str]:
         depth, breaks = 0, []
         for i, character in enumerate(statement[: WIDTH - len(margin)]):
             depth += (character in "([") - (character in ")]")
-            operator = re.match(r" ([-+?:]|&&|\|\|) ", statement[i : i + 4])
+            if character != " ":
+                continue
+            operator = _OPERATOR.match(statement, i)
             if operator or statement[i - 1 : i + 1] in (", ", "= "):
                 is_choice = statement[i + 1 : i + 2] in "?:"
                 breaks.append((i > 30, -depth, not is_choice, bool(operator), i))

@@ -27,7 +27,7 @@ from qsmith.spec.language import present, when
 from qsmith.spec.signal import Floats, Signal
 
 PRIOR_NOISE = 1 / 256  # of y's full scale: the noise against which the default P0 is weighed
-WIND_UP = 16  # times P0, the most that P grows to without excitation
+WIND_UP = 16  # times a given P0, the most that P grows to without excitation
 THETA_SHARE = 2.0**-11  # of the width of a parameter's bounds: its default tolerance
 PREDICTION_SHARE = 2.0**-10  # of y's full scale
 
@@ -49,11 +49,14 @@ def RLS(
         raise SpecError(f"An RLS's forgetting must be at most 1, not {forgetting}.")
     theta = parameter_state(bound, theta0, size, "An RLS")
     lo, hi = bounds_of(theta)
-    # No parameter can matter beyond the size at which it alone would fill y several times over.
-    plausible = np.minimum((hi - lo) / 2, 16 * full_scale(y) / full_scale(phi))
+    # One bound for all says little of each. None matters beyond filling y many times over.
+    plausible = (hi - lo) / 2
+    if np.ptp(plausible) == 0:
+        plausible = np.minimum(plausible, 16 * full_scale(y) / full_scale(phi))
     vague = (plausible / (PRIOR_NOISE * full_scale(y))) ** 2
     first = require_covariance(vague if P0 is None else P0, "An RLS's P0", size)
-    limit = np.maximum(vague, first.diagonal() * (WIND_UP if forgetting < 1 else 1))
+    room = 1 if forgetting == 1 else 2 if P0 is None else WIND_UP
+    limit = np.maximum(vague, room * first.diagonal())
     inputs = {"phi": phi, "y": y}
 
     @estimator(

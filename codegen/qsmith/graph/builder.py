@@ -150,7 +150,16 @@ class Builder:
         if index not in known:
             lo, hi = (0, 1) if variable.kind is Kind.BOOL else (variable.lo, variable.hi)
             args = () if index is None else (index,)
-            node = Node(Op.LOAD, variable.kind, args, self.source, variable=variable, lo=lo, hi=hi)
+            node = Node(
+                Op.LOAD,
+                variable.kind,
+                args,
+                self.source,
+                variable=variable,
+                lo=lo,
+                hi=hi,
+                slack=variable.slack,
+            )
             known[index] = self.emit(node)
         return known[index]
 

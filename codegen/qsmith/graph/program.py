@@ -103,6 +103,7 @@ class Variable:
     lo: float = -INFINITY
     hi: float = INFINITY
     unit: float = 1.0  # what one count is worth
+    slack: int = 0  # as a Node's
 
     @property
     def size(self) -> int:

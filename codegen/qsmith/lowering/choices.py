@@ -25,14 +25,14 @@ def lower_choice(cx: Context, node: Node, home: Variable | None) -> Number:
             return clamped
     spans = [cx.number(arg).span for arg in args if _is_fixed(cx, arg)]  # type: ignore[union-attr]
     if len(spans) < len(args):
-        return _scaled_choice(cx, node, args)
+        return _scaled_choice(cx, node, args, home)
     size = intervals.magnitude(intervals.hull(*spans))
     loss = cx.weight(node).absolute * fit(size, 1.0) * (not cx.is_exact(node))
     wide = any(arg.op is not Op.CONST and is_wide(cx.values[arg].node) for arg in args)
     if cx.guide.seen and not wide and loss > 2 * (_SCALED_PENALTY + sum(map(cx.scaled_cost, args))):
         signals = [cx.values[arg] for arg in args if arg.op is not Op.CONST]
         if any(value.unit < fit(size, 1.0) / 4 for value in signals) or len(signals) < len(args):
-            return _scaled_choice(cx, node, args)
+            return _scaled_choice(cx, node, args, home)
     unit = _common_unit(cx, node, args, cx.scales.bases[node], wide)
     operands = [_counts(cx, arg, unit, node) for arg in args]
     if node.op is Op.SELECT:
@@ -91,7 +91,7 @@ def _clamp(cx: Context, node: Node, home: Variable | None) -> Fixed | None:
     return Fixed(cx.builder.limit(counts, min(lo, hi), hi, node.flag), unit)
 
 
-def _scaled_choice(cx: Context, node: Node, args: Sequence[Node]) -> Number:
+def _scaled_choice(cx: Context, node: Node, args: Sequence[Node], home: Variable | None) -> Number:
     builder = cx.builder
     if node.op is Op.ABS:
         x = cx.as_scaled(cx.number(args[0]))
@@ -100,6 +100,7 @@ def _scaled_choice(cx: Context, node: Node, args: Sequence[Node]) -> Number:
             _select(cx, negative, builder.scaled(Op.SCALED_NEGATE, x.node), x.node), x.unit
         )
     unit = _scaled_unit(cx, args, cx.scales.bases[node])
+    unit = home.unit if home is not None and home.kind is Kind.SCALED else unit
     finite = [arg for arg in args if arg.op is not Op.CONST or math.isfinite(arg.number)]
     operands = {arg: cx.scaled_in(cx.number(arg), unit) for arg in finite}
     result = operands[args[0]]

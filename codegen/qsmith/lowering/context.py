@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
@@ -69,6 +70,7 @@ class Context:
         self.claims: dict[Node, Key] = {}
         self.blame: dict[Key, float] = {}  # the most error that each value adds
         self.bound_for = destinations(plan.program)
+        self.weight = functools.cache(self._weight)
         self.caps = caps(plan.program, plan.guide.derived)
 
     def typical(self, key: Key) -> float:
@@ -85,7 +87,7 @@ class Context:
     def is_exact(self, key: Key) -> bool:
         return key in self.scales.steps and self.typical(key) <= WORD * self.scales.steps[key]
 
-    def weight(self, key: Key) -> Weight:
+    def _weight(self, key: Key) -> Weight:
         """The price of error in a value, in instructions."""
         given = self.guide.weights.get(key, Weight())
         floor = 0.0

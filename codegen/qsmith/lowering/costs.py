@@ -43,7 +43,7 @@ class Costs:
             Op.MUL_HIGH: self.high,
             Op.MUL_SATURATED: self.saturated,
             Op.LIMIT: self.limit,
-            Op.SCALED_LIMIT: 10,
+            Op.SCALED_LIMIT: 7,
             Op.TO_SCALED: self.to_scaled,
             Op.TO_FIXED: self.to_fixed,
             Op.TO_WIDE: self.to_fixed + self.wide_round,

@@ -22,22 +22,24 @@ from qsmith.lowering.operations import (
     round_shift,
 )
 from qsmith.spec.flags import Flag
+from qsmith.spec.source import Source
 
 _EXPONENT_LIMIT = 1 << 16  # far from ZERO's exponent, which must stay the least
 MOST_SLACK = 7
-_KEEP_SLACK = (Op.SCALED_SHIFT, Op.SCALED_NEGATE, Op.SELECT)
+_KEEP_SLACK = (Op.SCALED_SHIFT, Op.SCALED_NEGATE, Op.SELECT, Op.SCALED_LIMIT, Op.SCALED_HOLD)
 _NEED_NORMAL = (
     Op.SCALED_RECIPROCAL,
     Op.SCALED_SQRT,
     Op.SCALED_LESS,
-    Op.SCALED_LIMIT,
-    Op.SCALED_HOLD,
     Op.TO_WIDE,
 )
 
 
 class IntegerBuilder(Builder):
-    slack = 2  # the leading bits that the scaled numbers now being made can afford to lack
+    def __init__(self, source: Source) -> None:
+        super().__init__(source)
+        self.slack = 2  # the leading bits that the scaled numbers now being made can do without
+        self.roundings: dict[Node, set[int]] = {}  # the shifts that later users get for free
 
     def is_integer(self, args: Iterable[Node], numbers: Iterable[float], ends: Interval) -> bool:
         return True
@@ -57,10 +59,11 @@ class IntegerBuilder(Builder):
         if 2 * x.magnitude <= 1 << -left:
             return self.constant(0)
         ends = round_shift(x.lo, -left), round_shift(x.hi, -left)
+        self.roundings.setdefault(x, set()).add(-left)
         return self._bounded(Op.ROUND, (x,), ends, -left)
 
     def has_rounded(self, x: Node, shift: int) -> bool:
-        return self.find(Op.ROUND, (x,), value=shift) is not None
+        return shift in self.roundings.get(x, ())
 
     def floored(self, x: Node, shift: int) -> Node:
         shift = min(shift, int(x.magnitude).bit_length())
@@ -141,11 +144,8 @@ class IntegerBuilder(Builder):
         slack = sum(slacks) + 1 if op is Op.SCALED_MUL else max(slacks) * (op in _KEEP_SLACK)
         slack = value if op is Op.SCALED_ADD else slack
         node = self.share(op, Kind.SCALED, args, value=value, flag=flag, lo=lo, hi=hi, slack=slack)
-        return (
-            self.held(node)
-            if node.magnitude > _EXPONENT_LIMIT and op is not Op.SCALED_NORMALISE
-            else node
-        )
+        is_final = op in (Op.SCALED_NORMALISE, Op.SCALED_HOLD) or node.magnitude <= _EXPONENT_LIMIT
+        return node if is_final else self.held(node)
 
     def _normal(self, x: Node) -> Node:
         return self.scaled(Op.SCALED_NORMALISE, x) if x.slack else x
@@ -153,13 +153,12 @@ class IntegerBuilder(Builder):
     def _best_known(self, x: Node) -> Node:
         return self.find(Op.SCALED_NORMALISE, (x,)) or x
 
-    def held(self, x: Node) -> Node:
-        """A scaled number whose exponent is fit to store."""
-        if (
-            intervals.magnitude(_nonzero_exponents(x)) <= MAX_EXPONENT
-            and x.op is not Op.SCALED_SHIFT
-        ):
-            return self._normal(x)
+    def held(self, x: Node, slack: int = 0) -> Node:
+        """A scaled number that is fit to store in a variable whose mantissa has this slack."""
+        x = self._normal(x) if x.slack > slack else x
+        in_range = intervals.magnitude(_nonzero_exponents(x)) <= MAX_EXPONENT
+        if in_range and x.op is not Op.SCALED_SHIFT:  # a shift would let a zero's exponent drift
+            return x
         return self.scaled(Op.SCALED_HOLD, x, flag=Flag.OVERFLOW)
 
 
@@ -185,7 +184,7 @@ def _exponents(op: Op, args: list[Interval], shift: int) -> Interval:
         case Op.SCALED_HOLD:
             return -MAX_EXPONENT, MAX_EXPONENT
         case Op.SCALED_LIMIT:
-            return intervals.hull(*args)
+            return -MAX_EXPONENT, max(args[1][1], b[1])
         case Op.SELECT:
             return intervals.hull(args[1], b)
     return a[0] + shift, a[1] + shift

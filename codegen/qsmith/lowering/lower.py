@@ -191,7 +191,8 @@ class _Lowering:
             stored = cx.in_range(value, unit, target, reach).node
         else:
             stored = self.builder.held(
-                cx.scaled_in(cx.number(node.args[0]), self.formats[target].unit)
+                cx.scaled_in(cx.number(node.args[0]), self.formats[target].unit),
+                self.formats[target].slack,
             )
         self.builder.store(self.formats[target], stored, self._index(node))
 

@@ -109,6 +109,16 @@ def scaled_sqrt(a: Pair) -> Pair:
     return normalised((root << 14) + round_shift(correction, 13), exponent // 2 - 14)
 
 
+def scaled_limit(a: Pair, lo: Pair, hi: Pair) -> tuple[Pair, bool]:
+    """The result, which is fit to store, and whether it was clamped."""
+    top = min(lo[1], hi[1]) if lo[0] < 0 else hi[1]
+    if lo[0] <= 0 < hi[0] and -MAX_EXPONENT <= a[1] < top and (lo[0] < 0 or a[0] >= 0):
+        return a, False
+    a = normalised(*a)
+    a = ZERO if a[1] < -MAX_EXPONENT else a
+    return (lo, True) if scaled_less(a, lo) else (hi, True) if scaled_less(hi, a) else (a, False)
+
+
 def scaled_hold(a: Pair) -> Pair:
     return ZERO if a[1] < -MAX_EXPONENT else (a[0], min(a[1], MAX_EXPONENT))
 
@@ -153,9 +163,7 @@ DEFINITIONS: dict[Op, Callable[..., Any]] = {
     Op.SCALED_SQRT: lambda _, a: scaled_sqrt(a),
     Op.SCALED_LESS: lambda _, a, b: scaled_less(a, b),
     Op.MANTISSA: lambda _, a: a[0],
-    Op.SCALED_LIMIT: lambda _, a, lo, hi: (
-        lo if scaled_less(a, lo) else hi if scaled_less(hi, a) else a
-    ),
+    Op.SCALED_LIMIT: lambda _, a, lo, hi: scaled_limit(a, lo, hi)[0],
     Op.SCALED_HOLD: lambda _, a: scaled_hold(a),
 }
 
@@ -165,6 +173,6 @@ FAULTS: dict[Op, Callable[..., bool]] = {
     Op.LIMIT: lambda x, lo, hi: bool(np.any((x < lo) | (x > hi))),
     Op.SCALED_RECIPROCAL: lambda a: bool(a[0] == 0),
     Op.SCALED_SQRT: lambda a: bool(a[0] < 0),
-    Op.SCALED_LIMIT: lambda a, lo, hi: scaled_less(a, lo) or scaled_less(hi, a),
+    Op.SCALED_LIMIT: lambda a, lo, hi: scaled_limit(a, lo, hi)[1],
     Op.SCALED_HOLD: lambda a: bool(a[1] > MAX_EXPONENT),
 }

@@ -124,7 +124,9 @@ def _ways(cx: Context, a: Node, b: Node, largest: float) -> Iterator[_Way]:
         return (int(x.magnitude) >> cut) + bool(cut)
 
     excess = excess_bits(a.magnitude * b.magnitude)
-    for cut in range(min(excess, int(a.magnitude).bit_length() - 1) + 1):
+    # Neither factor is cut to under 8 bits.
+    bits = int(a.magnitude).bit_length()
+    for cut in range(max(0, min(bits - 23, excess)), min(excess, max(bits - 8, 0)) + 1):
         other = excess_bits(b.magnitude, max(1, WORD // after(a, cut) - bool(excess)))
         if after(a, cut) * after(b, other) <= WORD:
             yield _Way(1, (cut, other), 0, lambda x, y: builder.apply(Op.MUL, x, y))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+import itertools
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -11,8 +12,10 @@ from typing import NamedTuple
 from qsmith.graph.program import Node
 from qsmith.lowering.costs import Costs, is_wide
 from qsmith.lowering.integers import IntegerBuilder
-from qsmith.lowering.numbers import SHORT, excess_bits, fit
+from qsmith.lowering.numbers import SHORT, excess_bits, fit, shift_between
 from qsmith.lowering.operations import WORD
+
+_LEAST_PIECE = 2  # instructions
 
 
 class Method(enum.Enum):
@@ -66,17 +69,17 @@ class Multiplier:
 
     def best(self, constant: float, depth: int = 3) -> Recipe:
         """The best single piece, or a piece followed by the best for what it misses."""
-        options = [self._priced(piece, constant) for piece in self._pieces(constant)]
+        pieces = self._pieces(constant)
+        if shift_between(abs(constant)) is not None:  # nothing beats a shift
+            pieces = itertools.islice(pieces, 2)
+        options = [self._priced(piece, constant) for piece in pieces]
         best = min([Recipe((), 0, 0.0, constant), *options], key=self.score)
-        starts = [
-            option
-            for option in options
-            if option.miss
-            and option.cost + 1 + self.rounding_price * option.rounding < self.score(best)
-        ]
+        starts = [option for option in options if option.miss]
         # A shift leaves the most to do, but costs least: x - 0.02·x beats 0.98·x.
         shifts = [option for option in starts if abs(option.pieces[0].factor) == 1]
         for start in (*shifts[:2], *sorted(starts, key=self.score)[:2]) if depth > 1 else ():
+            if start.cost + _LEAST_PIECE + self.rounding_price * start.rounding >= self.score(best):
+                continue
             rest = self.best(start.miss, depth - 1)
             both = Recipe(
                 start.pieces + rest.pieces,
@@ -97,7 +100,7 @@ class Multiplier:
         bits, least = int(self.x.magnitude).bit_length(), excess_bits(self.x.magnitude)
         balanced = (bits - 16, (bits - exponent) // 2)
         cuts = {0, *(middle + i for middle in balanced for i in (-1, 0, 1))}
-        cuts |= {cut for cut in range(1, bits) if self.builder.has_rounded(self.x, cut)}
+        cuts |= self.builder.roundings.get(self.x, set())
         for cut in sorted(cut for cut in cuts if least <= cut < bits):
             scaled, reach = math.ldexp(constant, cut), (int(self.x.magnitude) >> cut) + bool(cut)
             up = _room(abs(scaled), max(1, WORD // reach))

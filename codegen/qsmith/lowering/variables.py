@@ -9,7 +9,7 @@ from qsmith.graph import intervals
 from qsmith.graph.program import Kind, Node, Op, Role, Variable
 from qsmith.lowering.context import Context, Reach
 from qsmith.lowering.numbers import SHORT, fit, inward
-from qsmith.lowering.operations import MAX_EXPONENT, WIDE, WORD, scaled_constant
+from qsmith.lowering.operations import LOOSE_SUM, MAX_EXPONENT, WIDE, WORD, scaled_constant
 from qsmith.spec.signal import Signal
 
 _WIDE_COST = 30  # the instructions that a 64-bit variable adds, with its sums and its readers
@@ -79,6 +79,9 @@ def choose_format(
             scaled_constant(n / base) for n in variable.initial if not isinstance(n, tuple)
         )
         fields = {"lo": -MAX_EXPONENT, "hi": MAX_EXPONENT, "unit": base, "initial": initial}
+        # What is added to can stay as loose as a sum is. A product has to be put right anyway.
+        is_summed = all(unclamped(store.args[0]).op is not Op.MUL for store in stores)
+        fields["slack"] = LOOSE_SUM * (is_summed and price.relative < 2**24)
         return dataclasses.replace(variable, kind=Kind.SCALED, **fields), None  # type: ignore[arg-type]
     lo, hi = inward(chosen.span, unit)
     if variable.role is Role.TABLE:
@@ -105,13 +108,15 @@ def _prefers_exponent(
     return scaled_cost < cost + sum(factors) * reach.magnitude / WORD
 
 
+def unclamped(node: Node) -> Node:
+    return unclamped(node.args[0]) if node.op is Op.LIMIT else node
+
+
 def _room_before_clamp(cx: Context, reach: Reach, stores: list[Node]) -> float:
     """The sum that updates a variable is cheapest in the same units, before it is clamped."""
     largest = reach.magnitude
     for store in stores:
-        value = store.args[0]
-        while value.op is Op.LIMIT:
-            value = value.args[0]
+        value = unclamped(store.args[0])
         if value.op is not Op.CONST:
             derived = cx.derived(value)
             largest = max(largest, derived.magnitude if derived else math.inf)

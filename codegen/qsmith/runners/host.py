@@ -18,6 +18,9 @@ from qsmith.runners.toolchain import host_compiler
 
 _LIBRARY_SUFFIX = {"win32": ".dll", "darwin": ".dylib"}.get(sys.platform, ".so")
 
+# Inlining is what takes the time in a long step, so the attribute that forces it is disarmed.
+_QUICK_FLAGS = ("-Og", "-Dalways_inline=unused")
+
 
 def load_library(
     files: Mapping[str, str], declarations: str, flags: Sequence[str] = ()
@@ -55,7 +58,7 @@ class HostDevice:
         self._module = module
         self._output_dtype = struct_dtype(module.outputs)
         self._ffi, self._library = load_library(
-            harnessed_files(module), DECLARATIONS, ["-Og"] * quick
+            harnessed_files(module), DECLARATIONS, _QUICK_FLAGS if quick else ()
         )
         # 64-bit words give the alignment that any member needs.
         self._state = np.empty(-(-self._library.qsmithStateSize() // 8), np.uint64)

@@ -16,8 +16,9 @@ from qsmith.tuning.study import Study
 # Prices are tried as powers of two, so that small differences in what a machine measures do
 # not change what is tried next.
 _HIGHEST_LEVEL = 40
-_LOWEST_LEVEL = -12
+_LOWEST_LEVEL = -6
 _TRIALS, _PROOFS = 6, 8  # for a cheaper candidate, once one has passed
+_WORTH_A_TRIAL = 0.96  # of the best cost so far; a smaller gain is better kept as accuracy
 _MOST_RISES = 5
 _MOST_HEADROOM = 256
 
@@ -78,7 +79,7 @@ class Search:
         last_try = len(self.tried) + (_TRIALS if self.study.datasets else _PROOFS)
         while len(self.tried) < last_try:
             # The error goes roughly as one over the price.
-            fall = min(max(math.floor(-math.log2(strain or 1 / 8)), 1), 6)
+            fall = min(max(math.floor(-math.log2(strain or 1 / 16)), 1), 6)
             below = level - fall if failing is None else (level + failing) / 2
             if below < _LOWEST_LEVEL or level - below < (1 / 2 if self.study.datasets else 1 / 4):
                 break
@@ -92,7 +93,7 @@ class Search:
         """Zero if the result would cost too much to be of use, whether it passes or not."""
         lowered = lower(self.study.spec, self.plan, 2.0**level, self._distrusted)
         thorough = level >= _HIGHEST_LEVEL
-        if lowered.cost >= self.cost_to_beat:
+        if lowered.cost >= self.cost_to_beat * (_WORTH_A_TRIAL if self.study.datasets else 1):
             return 0.0
         verdict = self.judge.verdict(lowered, thorough)
         if verdict.trial and verdict.overflows and self.plan.headroom < _MOST_HEADROOM:
