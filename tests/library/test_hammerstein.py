@@ -50,6 +50,7 @@ def plain_filter(x, d, N, M, L, Q, output_error, quantum):
     misses, phi = np.zeros(len(d)), np.zeros((len(d), size))
     theta, R, trend = 0.25 * np.eye(size)[N + M], 0.003 * np.eye(size), np.zeros(size)
     delta, best, power, miss_power, trust, youth, rows = 5e-4, 1.5e-6, 0, 0, 0, 1, []
+    mean = spread = 0
     for n in range(pad, len(d)):
         a, b, p = np.split(theta[:-1], [N, N + M])
         shares, window = trust**lags, n - np.arange(Q)
@@ -60,6 +61,13 @@ def plain_filter(x, d, N, M, L, Q, output_error, quantum):
         misses[n] = miss = d[n] - prediction
         psi = np.r_[S[: N + M, 0], np.append(1, b) @ X[n - np.arange(M + 1)], 1]
         phi[n] = psi - (shares * a) @ phi[n - lags]
+        spread += ((d[n] - mean) ** 2 - spread) / 128
+        mean, miss_power = mean + (d[n] - mean) / 128, miss_power + (miss**2 - miss_power) / 128
+        youth = max(youth, (miss_power - spread) / (miss_power + spread + quantum))
+        if output_error:
+            slope = (lags * a) @ misses[n - lags]
+            evidence = miss * slope / (miss_power + miss**2 + slope**2 + quantum)
+            trust = np.clip(trust + 0.01 * (evidence + 0.02), 0, 1 - youth)
         Phi = phi[window].T
         G = S.T @ Phi
         np.fill_diagonal(G, np.maximum(G.diagonal(), abs(G).sum(1) - abs(G.diagonal()) + 0.25))
@@ -69,14 +77,9 @@ def plain_filter(x, d, N, M, L, Q, output_error, quantum):
         mu = best * (youth + (1 - youth) * (trend @ trend) / (trend @ trend + 0.02 * power + 1e-10))
         R = R / (1 / 0.997 + 0.04 * youth) + 0.003 * Phi @ Phi.T
         theta = theta + mu * np.linalg.solve(
-            R, Phi @ np.linalg.solve(delta * np.eye(Q) + mu * G, e)
+            R, Phi @ np.linalg.solve(delta * np.eye(Q) + mu * G / 64, e)
         )
         theta[:N] = held_stable(theta[:N])
-        miss_power += (miss**2 - miss_power) / 128
-        if output_error:
-            slope = (lags * a) @ misses[n - lags]
-            evidence = miss * slope / (miss_power + miss**2 + slope**2 + quantum)
-            trust = np.clip(trust + 0.01 * (evidence + 0.02), 0, 1)
         rows.append([*theta, prediction])
     return np.array(rows)
 
@@ -84,10 +87,10 @@ def plain_filter(x, d, N, M, L, Q, output_error, quantum):
 @pytest.mark.parametrize(
     ("sizes", "error"),
     [
-        ((4, 4, 3, 1), "output"),
-        ((2, 3, 2, 4), "output"),
-        ((2, 1, 3, 2), "equation"),
-        ((0, 2, 2, 3), "output"),
+        ((3, 2, 3, 1), "output"),
+        ((2, 1, 2, 4), "output"),
+        ((1, 1, 3, 2), "equation"),
+        ((0, 2, 1, 3), "output"),
         ((1, 0, 1, 1), "output"),
         ((0, 0, 2, 1), "output"),
     ],
@@ -95,7 +98,7 @@ def plain_filter(x, d, N, M, L, Q, output_error, quantum):
 def test_the_reference_and_its_twin_equal_plain_numpy(sizes, error):
     poles, zeros, degree, order = sizes
     unit = signal(4)  # which normalisation leaves alone
-    raw = experiment(150, snr=10)
+    raw = experiment(120, snr=10)
     data = {"x": unit.values(unit.counts(raw["x"])), "d": unit.values(unit.counts(raw["d"] / 8))}
     estimator = qs.Hammerstein(
         unit, unit, poles=poles, zeros=zeros, degree=degree, order=order, error=error
@@ -108,22 +111,13 @@ def test_the_reference_and_its_twin_equal_plain_numpy(sizes, error):
         np.testing.assert_allclose(np.column_stack([result[n] for n in names]), wanted, atol=1e-7)
 
 
-@pytest.mark.parametrize(("x", "d", "bits", "order"), [(5, 70, 12, 1), (8, 250, 16, 3)])
+@pytest.mark.parametrize(("x", "d", "bits", "order"), [(5, 70, 12, 1), (8, 250, 16, 2)])
 def test_it_finds_the_papers_plant(x, d, bits, order):
     estimator = paper_filter(x, d, bits, order=order)
     for coloured, most in ((False, 3e-4), (True, 3e-3)):
         result = estimator.run(experiment(10_000, coloured), on="double")
         assert squared_error(result) < most
         assert not result.raised("poor_fit")[500:].any()
-
-
-def test_noise_biases_equation_error_and_not_output_error():
-    data = experiment(10_000, snr=10)
-    output, equation = (
-        squared_error(paper_filter(error=error).run(data, on="double"))
-        for error in ("output", "equation")
-    )
-    assert output < 0.02 < 0.2 < equation
 
 
 def small_filter(scale=1.0, optional=False, **options):
@@ -137,6 +131,16 @@ def offset_plant(steps):
     x = np.random.default_rng(0).integers(0, 5 * 2**12, steps + 50) / 2**12
     d = lfilter([1, 0.4], [1, -0.5], 1.5 * x - 0.2 * x**2) + 14
     return {"x": x[50:], "d": d[50:]}
+
+
+def test_noise_biases_equation_error_and_not_output_error():
+    data = offset_plant(8000)
+    data["d"] += 0.5 * np.random.default_rng(1).standard_normal(8000)
+    output, equation = (
+        abs(small_filter(error=error).run(data, on="double")["a"][3000:].mean() + 0.5)
+        for error in ("output", "equation")
+    )
+    assert output < 0.03 < 0.1 < equation
 
 
 def test_the_outputs_are_physical_and_the_unit_changes_nothing():

@@ -22,6 +22,8 @@ MAX_POLES, MAX_ZEROS, MAX_DEGREE, MAX_ORDER = 8, 12, 5, 4
 
 # The paper's λ and α. Its μ_opt / δ is 1 − λ, so P = (1 − λ) R⁻¹ needs no other factor.
 FORGETTING, SMOOTHING = 0.997, 0.99
+# The paper has 1 − λ here too, which all but stalls the filter on an x that fills its range.
+DAMPING = (1 - FORGETTING) / 64
 NOISE_SHARE = 0.02  # the paper's C, as a share of the power of what B averages
 SILENCE = 1e-10  # the least C
 DOMINANCE = 0.25  # the least by which a diagonal element of SᵀΦ exceeds the rest of its row
@@ -182,20 +184,23 @@ def _watch_fit(s: Any, reading: Any, miss: Any, quantum: float) -> None:
     s.spread += AVERAGING * (surprise * surprise - s.spread)
     s.miss_power += AVERAGING * (miss * miss - s.miss_power)
     flag("poor_fit", s.miss_power > s.spread + quantum)
+    # A filter that is lost, as after a long standstill, finds its way by being young again.
+    excess = (s.miss_power - s.spread) / (s.miss_power + s.spread + quantum)
+    s.youth = np.maximum(s.youth, excess)
 
 
 def _adapt_trust(s: Any, a: Any, miss: Any, quantum: float) -> None:
     """Descend the squared miss, drifting towards full trust where the data do not object."""
     slope = (a * np.arange(1, len(a) + 1)) @ s.misses[: len(a)]
     evidence = miss * slope / (s.miss_power + miss * miss + slope * slope + quantum)
-    s.trust = np.clip(s.trust + TRUST_STEP * (evidence + TRUST_DRIFT), 0, 1)
+    s.trust = np.clip(s.trust + TRUST_STEP * (evidence + TRUST_DRIFT), 0, 1 - s.youth)
 
 
 def _projection(s: Any, regressors: Any, gradients: Any, errors: Any) -> Any:
     """The paper's change of θ, μ R⁻¹Φ (δI + μSᵀΦ)⁻¹ e."""
     gram = _dominant(regressors @ gradients.T)
     step = _step_size(s, _solve(gram, errors) @ gradients)
-    targets = _solve(np.eye(len(errors)) + (1 - FORGETTING) * step * gram, step * errors)
+    targets = _solve(np.eye(len(errors)) + DAMPING * step * gram, step * errors)
     s.P.scale(1 / FORGETTING + YOUTH_FORGETTING * s.youth)
     if len(errors) == 1:
         return s.P.update(gradients[0], 1.0) * targets[0]
