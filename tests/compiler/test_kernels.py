@@ -13,7 +13,7 @@ from qsmith.emit.kernels import KERNELS
 from qsmith.graph.program import Kind, Node, Op
 from qsmith.lowering import operations
 from qsmith.lowering.costs import splits
-from qsmith.lowering.operations import DEFINITIONS, FAULTS, INT32_MAX, WORD, ZERO, normalised
+from qsmith.lowering.operations import DEFINITIONS, FAULTS, INT32_MAX, WORD, ZERO, Care, normalised
 from qsmith.targets import get_target
 from qsmith.templating import render
 
@@ -55,14 +55,14 @@ def with_exponents(count):
     return lambda rng: (0, *(scaled(rng) for _ in range(count)))
 
 
-def with_slack(count):
+def with_slack(count, care=Care.FULL):
     """As products leave them: with a mantissa that is a few bits short."""
 
     def loose(rng):
         mantissa, exponent = scaled(rng)
         return mantissa >> rng.randint(0, 7), exponent
 
-    return lambda rng: (0, *(loose(rng) for _ in range(count)))
+    return lambda rng: (care, *(loose(rng) for _ in range(count)))
 
 
 # Each kernel's operation, and a source of its own number and its arguments.
@@ -104,10 +104,9 @@ TESTED = {
     },
     "scaled_normalise": (Op.SCALED_NORMALISE, with_slack(1)),
     "scaled_add": (Op.SCALED_ADD, with_slack(2)),
-    "scaled_add_loose": (
-        Op.SCALED_ADD,
-        lambda rng: (operations.LOOSE_SUM, *with_slack(2)(rng)[1:]),
-    ),
+    "scaled_add_loose": (Op.SCALED_ADD, with_slack(2, Care.LOOSE)),
+    "scaled_add_rough": (Op.SCALED_ADD, with_slack(2, Care.ROUGH)),
+    "scaled_mul_rough": (Op.SCALED_MUL, with_slack(2, Care.ROUGH)),
     "scaled_mul": (Op.SCALED_MUL, with_slack(2)),
     "scaled_less": (Op.SCALED_LESS, with_exponents(2)),
 }
@@ -139,7 +138,7 @@ def mismatches(source, tmp_path):
         cases = [draw(rng) for _ in range(CASES)]
         count = len(cases[0])
         args = [f"row[{i}]" for i in range(1, count)] + ["row[0]"] * (
-            bool(cases[0][0]) and op is not Op.SCALED_ADD
+            bool(cases[0][0]) and not isinstance(cases[0][0], Care)
         )
         args += ["&flags, 1"] * (op in FAULTS)
         rows = ",".join("{" + ",".join(f"{word(x)}" for x in case) + "}" for case in cases)

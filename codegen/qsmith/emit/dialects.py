@@ -11,7 +11,7 @@ from qsmith.graph import intervals
 from qsmith.graph.builder import span
 from qsmith.graph.program import Kind, Node, Number, Op, Variable
 from qsmith.lowering.costs import Costs, is_wide, splits
-from qsmith.lowering.operations import INT32_MAX
+from qsmith.lowering.operations import INT32_MAX, Care
 
 
 class Binding(enum.IntEnum):
@@ -184,8 +184,8 @@ class Integers(Dialect):
                 value = self.call("round" + "64" * wide, args[0], str(node.value))
             case Op.ABS | Op.MIN | Op.MAX | Op.LIMIT:
                 value = self.call(op.name.lower() + "64" * wide, *args, *flag)
-            case Op.SCALED_ADD if node.value:
-                return self.call("scaled_add_loose", *args)
+            case Op.SCALED_ADD | Op.SCALED_MUL if node.value:
+                return self.call(f"{op.name}_{Care(int(node.number)).name}".lower(), *args)
             case Op.SCALED_SHIFT | Op.MUL_SATURATED:
                 return self.call(op.name.lower(), *args, str(node.value))
             case Op.PRESENT | Op.NOT | Op.SELECT | Op.MUL | Op.LESS | Op.EQUAL | Op.AND | Op.OR:

@@ -30,13 +30,15 @@ KERNELS: Mapping[str, tuple[str, ...]] = {
     "scaled_less": ("mantissa", "exponent"),
     "scaled_mul": ("pack", "round", "mantissa", "exponent"),
     "scaled_add": ("normalise", "mantissa", "exponent"),
+    "scaled_mul_rough": ("pack", "mantissa", "exponent"),
+    "scaled_add_rough": ("normalise", "mantissa", "exponent"),
     "scaled_add_loose": ("normalise", "mantissa", "exponent"),
     "scaled_reciprocal": ("pack", "round", "mantissa", "exponent"),
     "scaled_sqrt": ("normalise", "round", "mantissa", "exponent"),
 }
 
 
-_MULTIPLY_BY_CONSTANTS = {"mul", "mul_high", "scaled_mul", "scaled_reciprocal"}
+_MULTIPLY_BY_CONSTANTS = {"mul", "mul_high", "scaled_mul", "scaled_mul_rough", "scaled_reciprocal"}
 
 
 def with_callees(kernels: set[str], target: Target | None) -> set[str]:

@@ -180,6 +180,11 @@ class Program:
         """The states that may start from other values than their initial ones."""
         return set(self.start.variables(Role.STATE)) if self.start else set()
 
+    @property
+    def operations(self) -> int:
+        """The most that one step can run, with loops counted out."""
+        return sum(times for _, times in repeats(self.body))
+
     def variables(self, *roles: Role) -> list[Variable]:
         used = (node.variable for node in self.nodes() if node.variable)
         return [v for v in dict.fromkeys((*self.ports, *used)) if not roles or v.role in roles]

@@ -32,6 +32,7 @@ _HEADINGS = {
     Role.OUTPUT: Source("", 0, "The outputs.", "", is_implicit=True),
     Role.STATE: Source("", 0, "The state, for the next step.", "", is_implicit=True),
 }
+_MIDDLING = 144  # elements
 _MAX_FUSED_DEPTH = 24
 _MAX_SELECTED = 3  # an axis this short is indexed by comparisons, so its formats stay apart
 
@@ -119,6 +120,12 @@ def _has_effect(node: ArrayNode) -> bool:
         return bool(node.detail != Flag.INDEX_RANGE)
     inner = (n for region in node.regions for n in region.nodes if n.op is not Form.BREAK)
     return node.op in (Form.FLAG, Form.BREAK) or any(map(_has_effect, inner))
+
+
+def _is_looped(node: ArrayNode, args: Sequence[Array]) -> bool:
+    """A matrix of middling size gains nothing by unrolling if it already shares one format."""
+    shares_format = any(arg.unrolled is None and math.prod(arg.shape) > _MIDDLING for arg in args)
+    return is_large(node.shape) or (node.size > _MIDDLING and shares_format)
 
 
 class _Scope:
@@ -221,9 +228,11 @@ class _Scope:
         self.memory.write(buffer, array)
         return self.memory.contents(buffer, node.shape)
 
-    def _made(self, node: ArrayNode, array: Array) -> Array:
+    def _made(self, node: ArrayNode, array: Array, *args: Array) -> Array:
         """Unroll a recipe whose result is small."""
-        return array if is_large(node.shape) else unrolled(node.shape, self.memory.elements(array))
+        if _is_looped(node, args):
+            return array
+        return unrolled(node.shape, self.memory.elements(array))
 
     def _translate(self, node: ArrayNode, args: list[Array]) -> Array | None:
         match node.op:
@@ -270,6 +279,11 @@ class _Scope:
         return builder.apply(Op[op.name], *args)
 
     def _elementwise(self, node: ArrayNode, args: list[Array]) -> Array:
+        if _is_looped(node, args):
+            args = [
+                self.memory.indexable(a, n.is_bool) for a, n in zip(args, node.args, strict=True)
+            ]
+
         def at(index: Index) -> Node:
             return self._scalar(node, node.op, [arg.at(index) for arg in args])
 
@@ -280,11 +294,11 @@ class _Scope:
             uniform and node.op in (Primitive.ADD, Primitive.MULTIPLY) and not node.source.target
         )
         work = (not is_free) + max(arg.work for arg in args)
-        return self._made(node, Array(node.shape, at, reads=reads, work=work))
+        return self._made(node, Array(node.shape, at, reads=reads, work=work), *args)
 
     def _gather(self, node: ArrayNode, args: list[Array]) -> Array:
         positions, memory = node.detail, self.memory
-        if not is_large(node.shape):
+        if not _is_looped(node, args):
             starts = np.cumsum([0, *(arg.size for arg in node.args)])
             owners = np.searchsorted(starts, positions.ravel(), side="right") - 1
             picked = (
@@ -351,9 +365,9 @@ class _Scope:
         loops = length > MAX_UNROLLED_AXIS or (rows.unrolled is None and length > 4)
         at, work = (looped, _MAX_FUSED_DEPTH) if loops else (straight, rows.work + 1)
         array = Array(node.shape, at, reads=blurred(rows), work=work)
-        if loops and node.size > 4 and not is_large(node.shape):
+        if loops and node.size > 4 and not _is_looped(node, [rows]):
             array = self.memory.copied(array, node.is_bool)
-        return self._made(node, array)
+        return self._made(node, array, rows)
 
     def _matches(self, index: Node, position: Node) -> Node:
         return self.builder.apply(Op.EQUAL, index, position)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from qsmith.graph.program import Node, Op, Program, repeats
-from qsmith.lowering.operations import INT32_MAX
+from qsmith.lowering.operations import INT32_MAX, Care
 from qsmith.targets import Target
 
 
@@ -82,6 +82,8 @@ class Costs:
                 return 2 if node.target.hi > INT32_MAX else 1
             case Op.LIMIT | Op.MIN | Op.MAX if is_wide(node.args[0]):
                 return 2 * self.limit
+            case Op.SCALED_ADD | Op.SCALED_MUL if node.value == Care.ROUGH:
+                return self._fixed[node.op] - self.round
             case Op.SCALED_ADD if not node.slack:
                 return self.scaled_add + 10
         return self._fixed.get(node.op, 4)

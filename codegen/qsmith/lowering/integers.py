@@ -18,6 +18,7 @@ from qsmith.lowering.operations import (
     SATURATED,
     WIDE,
     ZERO,
+    Care,
     normalised,
     round_shift,
 )
@@ -124,8 +125,11 @@ class IntegerBuilder(Builder):
             args = tuple(
                 self._normal(x) if x.slack == max(y.slack for y in args) else x for x in args
             )
-        if op is Op.SCALED_ADD:
-            value = LOOSE_SUM * (self.slack > LOOSE_SUM)
+        if op in (Op.SCALED_ADD, Op.SCALED_MUL):
+            is_loose = op is Op.SCALED_ADD and self.slack > LOOSE_SUM
+            value = (
+                Care.ROUGH if self.slack == MOST_SLACK else Care.LOOSE if is_loose else Care.FULL
+            )
         if op in _NEED_NORMAL:
             args = tuple(map(self._normal, args))
         if all(arg.op is Op.CONST for arg in args):
@@ -142,7 +146,7 @@ class IntegerBuilder(Builder):
         lo, hi = _exponents(op, [_nonzero_exponents(arg) for arg in args], value)
         slacks = [arg.slack for arg in args]
         slack = sum(slacks) + 1 if op is Op.SCALED_MUL else max(slacks) * (op in _KEEP_SLACK)
-        slack = value if op is Op.SCALED_ADD else slack
+        slack = LOOSE_SUM * bool(value) if op is Op.SCALED_ADD else slack
         node = self.share(op, Kind.SCALED, args, value=value, flag=flag, lo=lo, hi=hi, slack=slack)
         is_final = op in (Op.SCALED_NORMALISE, Op.SCALED_HOLD) or node.magnitude <= _EXPONENT_LIMIT
         return node if is_final else self.held(node)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import enum
 import math
 from collections.abc import Callable
 from typing import Any
@@ -55,20 +56,29 @@ def shift_saturated(x: int, shift: int, most: int = SATURATED) -> int:
     return max(-most, min(most, x << min(shift, 63)))
 
 
-def scaled_mul(a: Pair, b: Pair) -> Pair:
+class Care(enum.IntEnum):
+    """How much trouble a scaled sum or product takes. It is the node's own number."""
+
+    FULL = 0
+    LOOSE = 1  # a sum that lacks up to LOOSE_SUM leading bits is left so
+    ROUGH = 2  # and nothing is rounded
+
+
+def scaled_mul(a: Pair, b: Pair, care: int = Care.FULL) -> Pair:
     a_high, a_low, b_high, b_low = *divmod(a[0], 1 << 15), *divmod(b[0], 1 << 15)
-    product = a_high * b_high + round_shift(a_high * b_low + a_low * b_high, 15)
-    return product, a[1] + b[1] + 30
+    cross = a_high * b_low + a_low * b_high
+    carry = cross >> 15 if care == Care.ROUGH else round_shift(cross, 15)
+    return a_high * b_high + carry, a[1] + b[1] + 30
 
 
-def scaled_add(a: Pair, b: Pair, slack: int = 0) -> Pair:
-    """A sum that lacks at most `slack` leading bits is left as it is."""
+def scaled_add(a: Pair, b: Pair, care: int = Care.FULL) -> Pair:
     large, small = (a, b) if a[1] >= b[1] else (b, a)
-    total = large[0] + round_shift(small[0], min(large[1] - small[1], 31))
+    total, gap = large[0], large[1] - small[1]
+    if gap < 31:
+        total += small[0] >> gap if care == Care.ROUGH else round_shift(small[0], gap)
+    lacking = 30 - abs(total).bit_length()
     return (
-        (total, large[1])
-        if 30 - slack <= abs(total).bit_length() <= 30
-        else normalised(total, large[1])
+        (total, large[1]) if 0 <= lacking <= LOOSE_SUM * bool(care) else normalised(total, large[1])
     )
 
 
@@ -157,8 +167,8 @@ DEFINITIONS: dict[Op, Callable[..., Any]] = {
     Op.SCALED_NORMALISE: lambda _, a: normalised(*a),
     Op.SCALED_SHIFT: lambda shift, a: (a[0], a[1] + shift),
     Op.SCALED_NEGATE: lambda _, a: (-a[0], a[1]),
-    Op.SCALED_ADD: lambda slack, a, b: scaled_add(a, b, slack),
-    Op.SCALED_MUL: lambda _, a, b: scaled_mul(a, b),
+    Op.SCALED_ADD: lambda care, a, b: scaled_add(a, b, care),
+    Op.SCALED_MUL: lambda care, a, b: scaled_mul(a, b, care),
     Op.SCALED_RECIPROCAL: lambda _, a: scaled_reciprocal(a),
     Op.SCALED_SQRT: lambda _, a: scaled_sqrt(a),
     Op.SCALED_LESS: lambda _, a, b: scaled_less(a, b),

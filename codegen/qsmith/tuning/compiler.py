@@ -16,7 +16,7 @@ from qsmith.emit.build import Build
 from qsmith.emit.files import integer_module
 from qsmith.emit.header import remarks
 from qsmith.errors import SpecError
-from qsmith.graph.program import Op, Program, repeats
+from qsmith.graph.program import Op, Program
 from qsmith.graph.simplify import number_decisions, simplify
 from qsmith.graph.tracer import trace
 from qsmith.graph.unroll import unroll
@@ -33,7 +33,6 @@ from qsmith.tuning.study import Study
 from qsmith.verify.scenarios import scenarios
 
 MAX_OPERATIONS = 500_000  # in one step, with loops counted out
-_LARGE = 5000  # operations, beyond which a second search takes too long
 _SECOND_SEED_WORK = 5e7  # operations; a large estimator samples its own values often enough
 _FIRST_SEED, _OTHER_SEEDS = 101, (102, 103, 104, 105)
 
@@ -42,13 +41,9 @@ class _Unproved(Exception):
     """The spec is linear, but its integer program is beyond the analysis, and is measured."""
 
 
-def _operations(program: Program) -> int:
-    return sum(times for _, times in repeats(program.body))
-
-
 def real_program(spec: Spec, counts: bool = True) -> Program:
     program = simplify(unroll(trace(spec, counts)))
-    operations = _operations(program)
+    operations = program.operations
     if operations > MAX_OPERATIONS:
         raise spec.source.error(
             f"One step does {operations:,} operations. The limit is {MAX_OPERATIONS:,}."
@@ -82,7 +77,7 @@ def _compile(spec: Spec, target: Target, written: Program) -> Build:
             return Tuning(Study(spec, written, view, []), target).build()
     # The choice is tried on a seed that it has not met. One that it fails joins the scenarios.
     datasets = scenarios(spec, _FIRST_SEED)
-    if _operations(written) * sum(dataset.steps for dataset in datasets) < _SECOND_SEED_WORK:
+    if written.operations * sum(dataset.steps for dataset in datasets) < _SECOND_SEED_WORK:
         datasets += scenarios(spec, _OTHER_SEEDS[0], only_seeded=True)
     for seed in _OTHER_SEEDS[1:]:
         tuning = Tuning(Study(spec, written, view, datasets), target)
@@ -100,10 +95,9 @@ def _headrooms(study: Study) -> list[float]:
         return [HEADROOM]
     # Feedback through a division can stray far from any scenario that was not made to stress it.
     # And among many exponents, a lone static value can cost more to convert than it saves.
-    is_large = _operations(study.program) > _LARGE
     return (
         [math.inf]
-        if study.dividing and (is_large or not study.spec.stress)
+        if study.dividing and (study.is_large or not study.spec.stress)
         else [math.inf, HEADROOM]
     )
 

@@ -43,7 +43,8 @@ class Search:
         self.realisation, self.study, self.plan, self.judge = realisation, study, plan, judge
         self.cost_to_beat = cost_to_beat
         self.tried: list[Candidate] = []
-        self._distrusted: set[Key] = set()
+        # Checking claims would take longer than all else, to save little beside the exponents.
+        self._distrusted: set[Key] = set(study.derived if study.dividing and study.is_large else ())
 
     def run(self) -> list[Candidate]:
         """Where trials stand behind the result, a claim that does not check out is enforced."""

@@ -22,6 +22,7 @@ from qsmith.tuning.goals import Goals
 from qsmith.verify.scenarios import repeated
 
 _LONG_RUN_WORK = 6e7  # operations of the twin
+_LARGE = 5000  # operations a step, beyond which the search takes short cuts
 _LONGEST_RUN = 1 << 17
 
 
@@ -34,6 +35,7 @@ class Study:
         self.spec, self.program, self.view, self.datasets = spec, program, view, datasets
         self.derived = derive_ranges(program)
         self._ideals: dict[tuple[int, int], tuple[Dataset, Floats]] = {}
+        self.is_large = program.operations > _LARGE
         self.dividing = dividing_states(program)
         formats = {v: pinned_format(spec, v) for v in program.variables(Role.OUTPUT)}
         self.scales = choose_scales(program, {v: found[0] for v, found in formats.items() if found})
