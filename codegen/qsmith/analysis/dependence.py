@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import functools
+from collections.abc import Callable, Iterator
 
-from qsmith.graph.program import Node, Op, Program, Role, Variable
+from qsmith.graph.program import Node, Op, Program, Role, Variable, unclamped
 
 
 def downstream(program: Program, is_source: Callable[[Node], bool]) -> set[Node | Variable]:
@@ -39,3 +40,23 @@ def dividing_states(program: Program) -> list[Variable]:
             if node in upstream or (node.op is Op.STORE and node.target in upstream):
                 upstream.update([*node.args, node.target] if node.op is Op.LOAD else node.args)
     return [v for v in program.variables(Role.STATE) if v in divided and v in upstream]
+
+
+def integrated(program: Program) -> Iterator[tuple[Variable, Node, float]]:
+    """Each sum that a state adds up with nothing to correct it: the state, the sum, its weight."""
+    for store in (n for n in program.nodes() if n.op is Op.STORE and n.target.role is Role.STATE):
+        state, total = store.target, unclamped(store.args[0])
+        others = [arg for weight, arg in total.terms if weight != 1 or arg.variable is not state]
+        if len(others) == len(total.terms):
+            continue
+        if downstream(program, functools.partial(_reads, state)).isdisjoint(others):
+            weights = {total: 1.0}
+            for node in reversed(list(program.nodes())):
+                if node in weights and node.op is Op.SUM:
+                    yield state, node, weights[node]
+                    for weight, arg in node.terms:
+                        weights[arg] = weights.get(arg, 0.0) + abs(weight) * weights[node]
+
+
+def _reads(state: Variable, node: Node) -> bool:
+    return node.op is Op.LOAD and node.target is state

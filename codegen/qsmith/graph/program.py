@@ -190,6 +190,10 @@ class Program:
         return [v for v in dict.fromkeys((*self.ports, *used)) if not roles or v.role in roles]
 
 
+def unclamped(node: Node) -> Node:
+    return unclamped(node.args[0]) if node.op is Op.LIMIT else node
+
+
 def walk(block: Block) -> Iterator[Node]:
     for node in block:
         yield node

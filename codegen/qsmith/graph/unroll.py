@@ -85,6 +85,8 @@ def _indexed(region: Region) -> set[ArrayNode]:
             found |= {node.args[0], node} if node.op is Form.PUT else {node.args[0]}
         for inner in node.regions:
             found |= _indexed(inner)
+        if node.op is Form.LIMIT and node.args[0] in found:
+            found.add(node)
         if node.op is Form.RESULT and any(
             inner.results[node.detail] in found for inner in node.args[0].regions
         ):

@@ -6,7 +6,7 @@ import dataclasses
 import math
 
 from qsmith.graph import intervals
-from qsmith.graph.program import Kind, Node, Op, Role, Variable
+from qsmith.graph.program import Kind, Node, Op, Role, Variable, unclamped
 from qsmith.lowering.context import Context, Reach
 from qsmith.lowering.numbers import SHORT, fit, inward
 from qsmith.lowering.operations import LOOSE_SUM, MAX_EXPONENT, WIDE, WORD, scaled_constant
@@ -106,10 +106,6 @@ def _prefers_exponent(
         if user.op is Op.MUL
     ]
     return scaled_cost < cost + sum(factors) * reach.magnitude / WORD
-
-
-def unclamped(node: Node) -> Node:
-    return unclamped(node.args[0]) if node.op is Op.LIMIT else node
 
 
 def _room_before_clamp(cx: Context, reach: Reach, stores: list[Node]) -> float:

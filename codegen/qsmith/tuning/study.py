@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Mapping, Sequence
 
-from qsmith.analysis.dependence import dividing_states
+from qsmith.analysis.dependence import dividing_states, integrated
 from qsmith.analysis.error_bounds import LinearView
 from qsmith.analysis.guide import Guide, Ranges, Weight
 from qsmith.analysis.ranges import derive_ranges, is_finite
@@ -23,6 +23,7 @@ from qsmith.verify.scenarios import repeated
 
 _LONG_RUN_WORK = 6e7  # operations of the twin
 _LARGE = 5000  # operations a step, beyond which the search takes short cuts
+_DRIFT = 2.0**20
 _LONGEST_RUN = 1 << 17
 
 
@@ -84,6 +85,10 @@ class Study:
         started = [dataset for dataset in self.datasets if dataset.start]
         runs = [*self.runs, *survey.recordings(self.twin, [self.long_run, *started])]
         found = survey.sensitivities(self.twin, runs, goals, slack, aims)
+        # A bias that is added up drifts for longer than any scenario lasts.
+        for state, node, share in integrated(self.program):
+            drift = Weight(coherent=_DRIFT * share * found[state].absolute)
+            found[node] = found[node].or_heavier(drift)
         return {key: weight.or_heavier(derived.get(key)) for key, weight in found.items()}
 
     def guide(self, goals: Goals, aims: Mapping[int, float]) -> Guide:

@@ -1,0 +1,34 @@
+"""Errors that only a run far longer than the scenarios would show."""
+
+import numpy as np
+
+import qsmith as qs
+
+
+def test_an_integrator_of_two_scales_does_not_drift_in_a_million_steps():
+    @qs.estimator(
+        inputs={
+            "r": qs.Signal(-10, 10, resolution=0.01),
+            "y": qs.Signal(-10, 10, resolution=0.003),
+        },
+        state={"integral": qs.State(0, -5, 5)},
+        tolerance={"u": 1e-3},
+    )
+    def controller(s, r, y):
+        error = r - y
+        s.integral += 0.0037 * error
+        return {"u": np.clip(2 * error + s.integral, -12, 12)}
+
+    counts = 1670 + np.random.default_rng(0).integers(-10, 11, 1_000_000)
+    error = 5.01 - 0.003 * counts
+    expected = 2 * error + 0.0037 * np.cumsum(error)
+    result = controller.run({"r": np.full(len(counts), 5.01), "y": 0.003 * counts})
+    assert not result.flags.any()
+    assert abs(result["u"] - expected).max() <= 1e-3
+
+
+def test_whole_numbers_stay_exact():
+    line = qs.estimator(inputs={"x": qs.Signal(-9, 9, resolution=1)}, name="line")(
+        lambda s, x: {"y": 3 * x + 1}
+    )
+    assert line.run({"x": [8, -2]})["y"].tolist() == [25, -5]
