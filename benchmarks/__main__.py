@@ -26,9 +26,8 @@ def run(name: str) -> Section:
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-    choice = parser.add_mutually_exclusive_group()
-    choice.add_argument("--only", choices=NAMES, help="run one benchmark")
-    choice.add_argument("--update", type=Path, metavar="PAGE", help="rewrite a page's figures")
+    parser.add_argument("--only", choices=NAMES, help="run one benchmark")
+    parser.add_argument("--update", type=Path, metavar="PAGE", help="rewrite a page's figures")
     arguments = parser.parse_args()
     print(environment(), end="\n\n")
     sections = [run(name) for name in ([arguments.only] if arguments.only else NAMES)]

@@ -24,10 +24,13 @@ def environment() -> str:
 
 
 def update_page(page: Path, sections: Sequence[Section]) -> None:
-    prose, marker, _ = page.read_text(encoding="utf-8").partition(MARKER)
+    """Rewrite these sections, and keep the others."""
+    prose, marker, figures = page.read_text(encoding="utf-8").partition(MARKER)
     if not marker:
         raise FileError(f"{page} lacks the line {MARKER}")
-    text = "\n\n".join([prose + marker, environment(), *map(_markdown, sections)])
+    kept = {part.partition("\n")[0]: f"## {part.strip()}" for part in figures.split("\n## ")[1:]}
+    kept |= {section.title: _markdown(section) for section in sections}
+    text = "\n\n".join([prose + marker, environment(), *kept.values()])
     write_files({page: f"{text}\n"}, ours=lambda _: True)  # the marker is the permission
 
 

@@ -72,7 +72,7 @@ OPERATIONS = [
     lambda a, b, c, k: np.floor(4 * a) / 4,
     lambda a, b, c, k: qs.when(a > 0, lambda: b * c, lambda: b - k),
     lambda a, b, c, k: qs.loop(3, lambda i, x: 0.5 * x + 0.1 * i * b, a),
-    lambda a, b, c, k: qs.array([a, b, c, k, 1.0])[np.clip(2 * a + 2, 0, 4)],
+    lambda a, b, c, k: qs.array([a, b, c, k, 1.0])[np.clip(2 * a + 2, 0, 4).astype(int)],
 ]
 
 
