@@ -24,7 +24,7 @@ def write_files(
     encoded = {path: _encode(content) for path, content in contents.items()}
     try:
         for path in encoded:
-            _require_replaceable(path, ours)
+            require_replaceable(path, ours)
         # On a failure, `temporaries` must empty the new folders before `undo` removes them.
         with ExitStack() as undo, ExitStack() as temporaries:
             staged = {}
@@ -60,7 +60,7 @@ def _real(path: Path) -> Path:
     return Path(os.path.realpath(path))
 
 
-def _require_replaceable(path: Path, ours: Callable[[Path], bool] | None) -> None:
+def require_replaceable(path: Path, ours: Callable[[Path], bool] | None) -> None:
     if not os.path.lexists(path):
         return
     if not path.is_file():

@@ -5,14 +5,14 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from qsmith.errors import FileError
-from qsmith.files import _require_replaceable
+from qsmith.files import require_replaceable
 
 
 def require_writable(paths: Iterable[Path], ours: Callable[[Path], bool] | None = None) -> None:
     """Raise what `write_files` would, as far as that can be known without writing."""
     for path in paths:
         try:
-            _require_replaceable(path, ours)
+            require_replaceable(path, ours)
             folder = next(parent for parent in path.absolute().parents if parent.exists())
         except OSError as error:
             raise FileError(f"Cannot write {path}: {error.strerror or error}.") from error

@@ -8,7 +8,8 @@ from fractions import Fraction
 
 from qsmith.graph import intervals
 from qsmith.graph.program import Kind, Node, Op, Variable
-from qsmith.lowering.context import OUTPUT_HEADROOM, Context, Reach
+from qsmith.lowering.appraisal import OUTPUT_HEADROOM, Reach
+from qsmith.lowering.context import Context
 from qsmith.lowering.costs import is_wide
 from qsmith.lowering.numbers import Fixed, Number, Scaled, fit, inward, shift_between, toward_zero
 from qsmith.lowering.operations import SATURATED, WIDE, WORD, ZERO

@@ -1,67 +1,28 @@
-"""What every part of lowering shares: the price of error, the ranges, and conversions."""
+"""The integer program as it is being built, and conversions between the formats of its values."""
 
 from __future__ import annotations
 
-import functools
 import math
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass
-from typing import NamedTuple
 
-from qsmith.analysis.guide import Guide, Weight, coarse
-from qsmith.analysis.ranges import is_finite
 from qsmith.graph import intervals
-from qsmith.graph.intervals import EVERYTHING, Interval
-from qsmith.graph.program import Node, Op, Program, Role, Variable, users
-from qsmith.lowering.costs import Costs
-from qsmith.lowering.hints import caps, destinations
+from qsmith.graph.program import Node, Op, users
+from qsmith.lowering.appraisal import MARGIN, Appraisal, Plan, Reach
+from qsmith.lowering.hints import destinations
 from qsmith.lowering.integers import IntegerBuilder
 from qsmith.lowering.numbers import Fixed, Number, Scaled, excess_bits, fit, inward, shift_between
 from qsmith.lowering.operations import INT32_MAX, SATURATED, WIDE, WORD, scaled_constant
 from qsmith.lowering.recipes import Multiplier
-from qsmith.lowering.scales import Key, Scales
+from qsmith.lowering.scales import Key
 from qsmith.spec.flags import Flag
 
-MARGIN = 1 / 16  # on a derived range, for the errors of rounding
-HEADROOM = 16  # on a measured one, to begin with
-OUTPUT_HEADROOM = 64
 NEGLIGIBLE_BIAS = 1 / 64  # of the tolerance
 _LONG_SUM = 8
-EXACT = 1e9  # the price of one step of error in a value that can be exact
 
 
-class Reach(NamedTuple):
-    """The range that a format must hold."""
-
-    span: Interval
-    derived: bool  # else it has to be enforced
-    harmless: bool = False  # a clamp further on makes anything beyond it all the same
-
-    @property
-    def enforced(self) -> Reach:
-        return self._replace(derived=False)
-
-    @property
-    def magnitude(self) -> float:
-        return intervals.magnitude(self.span)
-
-
-@dataclass(frozen=True)
-class Plan:
-    """What is known of a real program before any format is chosen."""
-
-    program: Program
-    guide: Guide
-    scales: Scales
-    costs: Costs
-    headroom: float = HEADROOM  # infinite, to give an exponent to all that has no derived range
-
-
-class Context:
+class Context(Appraisal):
     def __init__(self, plan: Plan, price: float, distrusted: Collection[Key]) -> None:
-        self.guide, self.scales, self.costs = plan.guide, plan.scales, plan.costs
-        self.price = price  # the instructions that an output's whole tolerance is worth
-        self.distrusted, self.headroom = distrusted, plan.headroom
+        super().__init__(plan, price, distrusted)
         self.builder = IntegerBuilder(plan.program.ports[0].source)
         self.users = users(plan.program.body)
         self.values: dict[Node, Number] = {}
@@ -70,84 +31,9 @@ class Context:
         self.claims: dict[Node, Key] = {}
         self.blame: dict[Key, float] = {}  # the most error that each value adds
         self.bound_for = destinations(plan.program)
-        self.weight = functools.cache(self._weight)
-        self.caps = caps(plan.program, plan.guide.derived)
-
-    def typical(self, key: Key) -> float:
-        """The largest magnitude that a value is expected to have. Infinite if that is unknown."""
-        seen = intervals.magnitude(self.guide.seen.get(key, (0, 0)))
-        return coarse(seen or intervals.magnitude(self._derived(key)))
-
-    def _derived(self, key: Key) -> Interval:
-        if isinstance(key, Variable) and key.role is Role.TABLE:
-            numbers = [n for n in key.initial if not isinstance(n, tuple)]
-            return min(numbers), max(numbers)
-        return self.guide.derived.get(key, (key.lo, key.hi))
-
-    def is_exact(self, key: Key) -> bool:
-        return key in self.scales.steps and self.typical(key) <= WORD * self.scales.steps[key]
-
-    def _weight(self, key: Key) -> Weight:
-        """The price of error in a value, in instructions."""
-        given = self.guide.weights.get(key, Weight())
-        floor = 0.0
-        if self.is_exact(key):
-            floor = EXACT / self.scales.steps[key]
-        elif self.guide.seen and 0 < self.typical(key) < math.inf:
-            # Scenarios may barely touch a path. It keeps 12 bits, or all if they never do.
-            floor = 2.0 ** (14 if given.absolute else 28) / self.typical(key)
-        operands = [self.price * weight for weight in given.operands]
-        if isinstance(key, Node) and key.op is Op.MUL:
-            others = (min(self.typical(arg), 1e150) for arg in key.args[::-1])
-            operands = [max(w, floor * size) for w, size in zip(operands, others, strict=True)]
-        return Weight(
-            max(floor, self.price * given.absolute),
-            max(floor, self.price * given.coherent),
-            max(self.price * given.relative, floor * min(self.typical(key), 1e150)),
-            (operands[0], operands[1]),
-        )
 
     def charge(self, key: Key, error: float) -> None:
         self.blame[key] = self.blame.get(key, 0.0) + error
-
-    def derived(self, key: Key) -> Reach | None:
-        lo, hi = span = self._derived(key)
-        if not is_finite(span):
-            return None
-        if self._fits(key):
-            step = self.scales.steps[key]
-            return Reach(
-                (math.ceil(lo / step - 1e-3) * step, math.floor(hi / step + 1e-3) * step), True
-            )
-        margin = MARGIN * coarse(intervals.magnitude(span))
-        return Reach(
-            (_outward(lo - margin, -1), _outward(hi + margin, 1)), key not in self.distrusted
-        )
-
-    def measured(self, key: Key) -> Reach | None:
-        is_output = isinstance(key, Variable) and key.role is Role.OUTPUT
-        seen = (OUTPUT_HEADROOM if is_output else self.headroom) * coarse(
-            intervals.magnitude(self.guide.seen.get(key, (0, 0)))
-        )
-        derived = self.derived(key)
-        if not 0 < seen < (derived.magnitude if derived else math.inf):
-            return derived
-        return Reach(intervals.meet((-seen, seen), derived.span if derived else EVERYTHING), False)
-
-    def reach(self, key: Key) -> Reach | None:
-        """The derived range if its looseness costs little, since it can never saturate."""
-        derived, cap = self.derived(key), self.caps.get(key, math.inf)
-        if cap < (derived.magnitude if derived else math.inf):
-            return Reach((-cap, cap), derived=False, harmless=True)
-        if derived and (self.weight(key).absolute * derived.magnitude < 2**26 or self._fits(key)):
-            return derived
-        return self.measured(key)
-
-    def _fits(self, key: Key) -> bool:
-        span = self._derived(key)
-        return (
-            key in self.scales.steps and intervals.magnitude(span) <= WORD * self.scales.steps[key]
-        )
 
     def confined(self, value: Fixed, key: Key, reach: Reach) -> Fixed:
         """Bring a value's bounds within a range: on trust if that is derived, else by force."""
@@ -364,9 +250,3 @@ class Context:
 
     def condition(self, node: Node) -> Node:
         return self.builder.constant(node.value) if node.op is Op.CONST else self.conditions[node]
-
-
-def _outward(end: float, direction: int) -> float:
-    """Round one end of a range to three digits, away from the other end."""
-    rounded = coarse(end)
-    return rounded if end * direction >= 0 else coarse(end * 0.99)

@@ -16,8 +16,9 @@ from qsmith.analysis.ranges import first_step_ranges
 from qsmith.graph import intervals
 from qsmith.graph.program import Block, Kind, Node, Op, Program, Role, Variable
 from qsmith.graph.rewrite import without_dead_code
+from qsmith.lowering.appraisal import Plan, Reach
 from qsmith.lowering.choices import lower_choice, lower_comparison, lower_floor
-from qsmith.lowering.context import Context, Plan, Reach
+from qsmith.lowering.context import Context
 from qsmith.lowering.integers import MOST_SLACK
 from qsmith.lowering.numbers import Fixed, Number, Scaled, excess_bits, fit
 from qsmith.lowering.operations import SATURATED, WIDE

@@ -8,7 +8,8 @@ import math
 from qsmith.graph import intervals
 from qsmith.graph.intervals import Interval
 from qsmith.graph.program import Kind, Node, Op, Variable
-from qsmith.lowering.context import Context, Reach
+from qsmith.lowering.appraisal import Reach
+from qsmith.lowering.context import Context
 from qsmith.lowering.costs import is_wide
 from qsmith.lowering.numbers import Fixed, Number, Scaled, fit, shift_between
 from qsmith.lowering.operations import INT32_MAX, WIDE, WORD, scaled_constant

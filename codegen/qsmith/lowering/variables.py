@@ -7,7 +7,8 @@ import math
 
 from qsmith.graph import intervals
 from qsmith.graph.program import Kind, Node, Op, Role, Variable, unclamped
-from qsmith.lowering.context import Context, Reach
+from qsmith.lowering.appraisal import Reach
+from qsmith.lowering.context import Context
 from qsmith.lowering.numbers import SHORT, fit, inward
 from qsmith.lowering.operations import LOOSE_SUM, MAX_EXPONENT, WIDE, WORD, scaled_constant
 from qsmith.spec.signal import Signal

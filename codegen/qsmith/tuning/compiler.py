@@ -20,7 +20,7 @@ from qsmith.graph.program import Op, Program
 from qsmith.graph.simplify import number_decisions, simplify
 from qsmith.graph.tracer import trace
 from qsmith.graph.unroll import unroll
-from qsmith.lowering.context import HEADROOM, Plan
+from qsmith.lowering.appraisal import HEADROOM, Plan
 from qsmith.lowering.costs import Costs
 from qsmith.spec.declarations import Spec
 from qsmith.targets import Target

@@ -7,7 +7,7 @@ import math
 from dataclasses import dataclass
 
 from qsmith.analysis.ranges import failed_claims
-from qsmith.lowering.context import Plan
+from qsmith.lowering.appraisal import Plan
 from qsmith.lowering.lower import Lowered, lower
 from qsmith.lowering.scales import Key
 from qsmith.tuning.judge import Judge, Verdict

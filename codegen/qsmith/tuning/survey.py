@@ -15,7 +15,7 @@ from qsmith.graph import intervals
 from qsmith.graph.decisions import UNDECIDED
 from qsmith.graph.intervals import Interval
 from qsmith.graph.program import Kind, Node, Op, Role, Variable
-from qsmith.lowering.context import HEADROOM
+from qsmith.lowering.appraisal import HEADROOM
 from qsmith.runners.twin import MEASURES, Following, Recording, Twin
 from qsmith.spec.signal import Floats
 from qsmith.tuning.goals import Goals
