@@ -37,6 +37,8 @@ def held_stable(a):
         reflections.append(k := np.clip(polynomial[-1], -0.999, 0.999))
         polynomial[-1] = k
         polynomial = ((polynomial - k * polynomial[::-1]) / (1 - k * k))[:-1]
+        most = np.poly(-np.ones(len(polynomial) - 1))
+        polynomial = np.clip(polynomial, -most, most)
     for k in reversed(reflections):
         polynomial = np.append(polynomial, 0) + k * np.append(0, polynomial[::-1])
     return polynomial[1:]

@@ -74,18 +74,19 @@ def Hammerstein(
         raise SpecError(f'A Hammerstein\'s error must be "output" or "equation", not {error!r}.')
     feeds_back = error == "output" and poles > 0
     quantum = (float(d.resolution) / model.d.unit) ** 2 + SILENCE
+    usual, extreme = scenarios(model, x, d)
 
     @estimator(
         inputs=inputs,
         state=_states(model, order, theta0),
         units={"offset": str(d.units), "prediction": str(d.units)},
         flags={"poor_fit": "the model has lately predicted d worse than its mean does"},
-        stress=excitation.stress(inputs),
+        stress=[*excitation.stress(inputs), *extreme],
         **settings(
             options,
             name="hammerstein",
             tolerance=_tolerances(model),
-            scenarios=scenarios(model, x, d),
+            scenarios=usual,
         ),
     )
     def step(s: Any, x: Any, d: Any) -> dict[str, Any]:

@@ -64,7 +64,7 @@ class Model:
 
     def state(self, theta0: ArrayLike | None) -> State:
         most = np.full(self.size, _MOST_WEIGHT)
-        most[: self.poles] = [math.comb(self.poles, k + 1) for k in range(self.poles)]
+        most[: self.poles] = _stable_bounds(self.poles)
         if theta0 is None:
             return State(_FIRST_SLOPE * np.eye(self.size)[self.poles + self.zeros], -most, most)
         first = self._normalised(finite_array(theta0, "A Hammerstein's theta0"))
@@ -95,6 +95,11 @@ def _substitution(degree: int, shift: float, slope: float) -> Floats:
     return rows[1:]
 
 
+def _stable_bounds(poles: int) -> Floats:
+    """No stable `a` is larger than the coefficients of (1 + q⁻¹)ᴺ."""
+    return np.array([math.comb(poles, k + 1) for k in range(poles)], float)
+
+
 def stabilised(a: Any) -> Any:
     """Hold each reflection coefficient within bounds.
 
@@ -103,5 +108,7 @@ def stabilised(a: Any) -> Any:
     reflection = np.clip(a[-1], -MOST_REFLECTION, MOST_REFLECTION)
     if len(a) == 1:
         return np.array([reflection])
-    lower = stabilised((a[:-1] - reflection * a[-2::-1]) / (1 - reflection * reflection))
+    lower = (a[:-1] - reflection * a[-2::-1]) / (1 - reflection * reflection)
+    most = _stable_bounds(len(lower))  # or else each stage could multiply the range by 500
+    lower = stabilised(np.clip(lower, -most, most))
     return np.append(lower + reflection * lower[::-1], reflection)

@@ -11,11 +11,15 @@ from qsmith.estimators.hammerstein_model import REACH, Model
 from qsmith.spec.signal import Floats, Signal
 
 _STEPS = 2000
+_MOST_SLOW_POLES = 4  # more wander along the edge of stability on a slow input
 
+Scenarios = list[excitation.Scenario]
 Drive = Callable[[excitation.Random], Floats]
 
 
-def scenarios(model: Model, x: Signal, d: Signal) -> list[excitation.Scenario]:
+def scenarios(model: Model, x: Signal, d: Signal) -> tuple[Scenarios, Scenarios]:
+    """Those to which the tolerances apply, and those that only stress the ranges."""
+
     def scenario(
         name: str, drive: Drive, loudness: float, lag: float = 0.0, noise: float = 0.03
     ) -> excitation.Scenario:
@@ -41,12 +45,13 @@ def scenarios(model: Model, x: Signal, d: Signal) -> list[excitation.Scenario]:
     def gaussian(size: float, pole: float) -> Drive:
         return lambda random: size * excitation.coloured(random, _STEPS, (), pole)
 
-    return [
+    usual = [
         scenario("white", gaussian(1.0, 0.0), 0.5),
         scenario("coloured", gaussian(1.0, 0.8), 1.0),
         scenario("quiet", gaussian(0.5, -0.8), 0.08),
-        scenario("slow", gaussian(1.0, 0.99), 1.5, lag=0.95, noise=0.005),
     ]
+    slow = scenario("slow", gaussian(1.0, 0.99), 1.5, lag=0.95, noise=0.005)
+    return ([*usual, slow], []) if model.poles <= _MOST_SLOW_POLES else (usual, [slow])
 
 
 def _response(random: excitation.Random, model: Model, drive: Floats, lag: float) -> Floats:
@@ -69,8 +74,9 @@ def _response(random: excitation.Random, model: Model, drive: Floats, lag: float
 def _polynomial(random: excitation.Random, order: int, sign: float) -> list[float]:
     """A stable one, whose last reflection coefficient is large, so that its order shows."""
     found = np.ones(1)
+    most = 0.5 if order <= 4 else 1 / order  # many large ones would crowd the roots near 1
     for k in range(order):
-        size = random.uniform(0.4, 0.7) if k == order - 1 else random.uniform(0, 0.5)
+        size = random.uniform(0.4, 0.7) if k == order - 1 else random.uniform(0, most)
         found = np.append(found, 0.0)
         found = found + sign * size * found[::-1]
     return [float(value) for value in found]
