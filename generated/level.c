@@ -13,6 +13,15 @@ typedef char level_needs_twos_complement[-5 >> 1 == -3 && (int32_t)0xFFFFFFFFu =
 #define LEVEL_INLINE static inline
 #endif
 
+/* Just k. Where GCC can see it, it turns one multiply into a long chain of shifts and adds. */
+LEVEL_INLINE int32_t level_factor(int32_t k)
+{
+#if defined(__GNUC__) && defined(__ARM_ARCH_6M__)
+    if (__builtin_constant_p(k)) { __asm__("" : "+l"(k)); }
+#endif
+    return k;
+}
+
 /* x / 2^shift, to the nearest. */
 LEVEL_INLINE int32_t level_round(int32_t x, int shift)
 {
@@ -23,6 +32,15 @@ LEVEL_INLINE int32_t level_round(int32_t x, int shift)
 LEVEL_INLINE int32_t level_limit(
     int32_t x, int32_t lo, int32_t hi, level_flags *flags, level_flags flag)
 {
+#if defined(__GNUC__) && defined(__ARM_ARCH_6M__)
+    /* Eight bits of x mostly settle it, and need no constant loaded. The hint keeps jumps short. */
+    if (__builtin_constant_p(lo) && __builtin_constant_p(hi) && lo <= 0 && hi > 0) {
+        const int down = 25 - __builtin_clz(((uint32_t)hi - (uint32_t)lo) | 127u);
+        const int32_t first = -(int32_t)((0u - (uint32_t)lo) >> down);
+        const uint32_t count = (((uint32_t)hi + 1u) >> down) - (uint32_t)first;
+        if (__builtin_expect((uint32_t)(x >> down) - (uint32_t)first < count, 0)) { return x; }
+    }
+#endif
     if (x < lo || x > hi) {
         *flags |= flag;
         return x < lo && lo < hi ? lo : hi;
@@ -44,9 +62,14 @@ level_flags level_step(level_state *s, const level_input *in, level_output *out)
     const int32_t tilt = level_limit(in->tilt, -9000, 9000, &flags, LEVEL_FLAG_INPUT_RANGE);
 
     /* level.py:23: s.angle = 0.98 * (s.angle + gyro / 100) + 0.02 * tilt */
-    const int32_t angle = s->angle + gyro * 512 + level_round(tilt * 42799, 6)
-        - level_round(level_round(s->angle, 15) * 41943, 6); /* step 2.991e-07, in [-357, 357] */
+    /* step 2.991e-07, in [-357, 357] */
+    const int32_t angle = s->angle + gyro * 512 + ((tilt * level_factor(42799)) >> 6)
+        - ((level_round(s->angle, 15) * level_factor(41943)) >> 6);
+
+    /* The outputs. */
     out->angle = angle;
+
+    /* The state, for the next step. */
     s->angle = angle;
 
     return flags;

@@ -15,20 +15,20 @@ extern "C" {
 #endif
 
 /* Changes whenever the code does. */
-#define LEVEL_HASH 0x30efa536UL
+#define LEVEL_HASH 0xd3090ef9UL
 /* Steps a second that the spec is written for. */
 #define LEVEL_RATE_HZ 100
 
 /* What happened during one step. */
 typedef uint16_t level_flags;
 #define LEVEL_FLAG_INPUT_RANGE    0x0001u /* an input was clamped to its range */
-#define LEVEL_FLAG_STATE_BOUND    0x0002u /* never raised by this code */
-#define LEVEL_FLAG_OUTPUT_RANGE   0x0004u /* never raised by this code */
-#define LEVEL_FLAG_OVERFLOW       0x0008u /* never raised by this code */
-#define LEVEL_FLAG_DIVIDE_BY_ZERO 0x0010u /* never raised by this code */
-#define LEVEL_FLAG_DOMAIN         0x0020u /* never raised by this code */
-#define LEVEL_FLAG_INDEX_RANGE    0x0040u /* never raised by this code */
-#define LEVEL_FLAG_INNER_RANGE    0x0080u /* never raised by this code */
+#define LEVEL_FLAG_STATE_BOUND    0x0002u /* never raised here */
+#define LEVEL_FLAG_OUTPUT_RANGE   0x0004u /* never raised here */
+#define LEVEL_FLAG_OVERFLOW       0x0008u /* never raised here */
+#define LEVEL_FLAG_DIVIDE_BY_ZERO 0x0010u /* never raised here */
+#define LEVEL_FLAG_DOMAIN         0x0020u /* never raised here */
+#define LEVEL_FLAG_INDEX_RANGE    0x0040u /* never raised here */
+#define LEVEL_FLAG_INNER_RANGE    0x0080u /* never raised here */
 
 typedef struct {
     /* count * 2^-6 deg/s, in [-500, 500] */

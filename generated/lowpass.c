@@ -13,6 +13,15 @@ typedef char lowpass_needs_twos_complement[-5 >> 1 == -3 && (int32_t)0xFFFFFFFFu
 #define LOWPASS_INLINE static inline
 #endif
 
+/* Just k. Where GCC can see it, it turns one multiply into a long chain of shifts and adds. */
+LOWPASS_INLINE int32_t lowpass_factor(int32_t k)
+{
+#if defined(__GNUC__) && defined(__ARM_ARCH_6M__)
+    if (__builtin_constant_p(k)) { __asm__("" : "+l"(k)); }
+#endif
+    return k;
+}
+
 /* x / 2^shift, to the nearest. */
 LOWPASS_INLINE int32_t lowpass_round(int32_t x, int shift)
 {
@@ -23,6 +32,15 @@ LOWPASS_INLINE int32_t lowpass_round(int32_t x, int shift)
 LOWPASS_INLINE int32_t lowpass_limit(
     int32_t x, int32_t lo, int32_t hi, lowpass_flags *flags, lowpass_flags flag)
 {
+#if defined(__GNUC__) && defined(__ARM_ARCH_6M__)
+    /* Eight bits of x mostly settle it, and need no constant loaded. The hint keeps jumps short. */
+    if (__builtin_constant_p(lo) && __builtin_constant_p(hi) && lo <= 0 && hi > 0) {
+        const int down = 25 - __builtin_clz(((uint32_t)hi - (uint32_t)lo) | 127u);
+        const int32_t first = -(int32_t)((0u - (uint32_t)lo) >> down);
+        const uint32_t count = (((uint32_t)hi + 1u) >> down) - (uint32_t)first;
+        if (__builtin_expect((uint32_t)(x >> down) - (uint32_t)first < count, 0)) { return x; }
+    }
+#endif
     if (x < lo || x > hi) {
         *flags |= flag;
         return x < lo && lo < hi ? lo : hi;
@@ -45,28 +63,39 @@ lowpass_flags lowpass_step(lowpass_state *s, const lowpass_input *in, lowpass_ou
     /* lowpass.py:13: the inputs, within their ranges */
     const int32_t x = lowpass_limit(in->x, -2048, 2047, &flags, LOWPASS_FLAG_INPUT_RANGE);
 
+    /* linear.py:40: x, y = y, b0 * y + z[0] */
+    const int32_t sum = x * 16384 + s->z[0]; /* step 2.543e-08, in [-47.654, 47.653] */
+
     /* linear.py:41: z[0] = b1 * x - a1 * y + z[1] */
-    const int32_t z = lowpass_round(x * 16384 + s->z[0], 14);
-    const int32_t z0 = (int32_t)((uint32_t)(x * 32768) + (uint32_t)lowpass_round(s->z[1], 1)
-        + (uint32_t)z * 24243u); /* step 2.543e-08, in [-46.8, 46.8] */
+    const int32_t sum_short = lowpass_round(sum, 14);
 
     /* linear.py:40: x, y = y, b0 * y + z[0] */
-    const int32_t y = z * 256 + s->z[2]; /* step 1.627e-06, in [-2857.7, 2857.7] */
+    const int32_t value = (sum >> 6);
+    const int32_t y = value + s->z[2]; /* step 1.627e-06, in [-2857.7, 2857.7] */
 
     /* linear.py:41: z[0] = b1 * x - a1 * y + z[1] */
     const int32_t y_short = lowpass_round(y, 15);
-    const int32_t z2 = (int32_t)((uint32_t)z * 512u + (uint32_t)s->z[3] + (uint32_t)y * 2u
-        - (uint32_t)y_short * 9799u); /* step 1.627e-06, in [-2810, 2810] */
 
-    /* linear.py:40: x, y = y, b0 * y + z[0] */
+    /* The outputs. */
     out->y = y;
 
+    /* linear.py:41: z[0] = b1 * x - a1 * y + z[1] */
+    /* step 2.543e-08, in [-46.8, 46.8] */
+    s->z[0] = (int32_t)((uint32_t)((x * 524288) >> 4) + (uint32_t)(s->z[1] >> 1)
+        + (uint32_t)sum_short * (uint32_t)lowpass_factor(24243));
+
     /* linear.py:42: z[1] = b2 * x - a2 * y */
-    s->z[0] = z0;
     /* step 1.271e-08, in [-26.4, 26.5] */
-    s->z[1] = (int32_t)((uint32_t)x * 32768u - (uint32_t)z * 18213u);
-    s->z[2] = z2;
-    s->z[3] = (int32_t)((uint32_t)z * 256u + (uint32_t)lowpass_round(y_short * 13861, 1)
+    s->z[1] = (int32_t)((uint32_t)x * 32768u
+        - (uint32_t)sum_short * (uint32_t)lowpass_factor(18213));
+
+    /* linear.py:41: z[0] = b1 * x - a1 * y + z[1] */
+    /* step 1.627e-06, in [-2810, 2810] */
+    s->z[2] = (int32_t)((uint32_t)(sum >> 5) + (uint32_t)s->z[3] + (uint32_t)y
+        + (uint32_t)y_short * (uint32_t)lowpass_factor(22969));
+
+    /* linear.py:42: z[1] = b2 * x - a2 * y */
+    s->z[3] = (int32_t)((uint32_t)value + (uint32_t)((y_short * lowpass_factor(13861)) >> 1)
         - (uint32_t)y); /* step 1.627e-06, in [-2200, 2200] */
 
     return flags;

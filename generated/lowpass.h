@@ -15,20 +15,20 @@ extern "C" {
 #endif
 
 /* Changes whenever the code does. */
-#define LOWPASS_HASH 0x7d91206aUL
+#define LOWPASS_HASH 0xa2397970UL
 /* Steps a second that the spec is written for. */
 #define LOWPASS_RATE_HZ 1000
 
 /* What happened during one step. */
 typedef uint16_t lowpass_flags;
 #define LOWPASS_FLAG_INPUT_RANGE    0x0001u /* an input was clamped to its range */
-#define LOWPASS_FLAG_STATE_BOUND    0x0002u /* never raised by this code */
-#define LOWPASS_FLAG_OUTPUT_RANGE   0x0004u /* never raised by this code */
-#define LOWPASS_FLAG_OVERFLOW       0x0008u /* never raised by this code */
-#define LOWPASS_FLAG_DIVIDE_BY_ZERO 0x0010u /* never raised by this code */
-#define LOWPASS_FLAG_DOMAIN         0x0020u /* never raised by this code */
-#define LOWPASS_FLAG_INDEX_RANGE    0x0040u /* never raised by this code */
-#define LOWPASS_FLAG_INNER_RANGE    0x0080u /* never raised by this code */
+#define LOWPASS_FLAG_STATE_BOUND    0x0002u /* never raised here */
+#define LOWPASS_FLAG_OUTPUT_RANGE   0x0004u /* never raised here */
+#define LOWPASS_FLAG_OVERFLOW       0x0008u /* never raised here */
+#define LOWPASS_FLAG_DIVIDE_BY_ZERO 0x0010u /* never raised here */
+#define LOWPASS_FLAG_DOMAIN         0x0020u /* never raised here */
+#define LOWPASS_FLAG_INDEX_RANGE    0x0040u /* never raised here */
+#define LOWPASS_FLAG_INNER_RANGE    0x0080u /* never raised here */
 
 typedef struct {
     /* count * 1 count, in [-2048, 2047] */
@@ -43,15 +43,15 @@ typedef struct {
 #define LOWPASS_IN_X_UNIT "count"
 
 typedef struct {
-    /* count * 1.627e-06 count, in [-2857.7, 2857.7]; tolerance 1; error proved at most 0.338 */
+    /* count * 1.627e-06 count, in [-2857.7, 2857.7]; tolerance 1; error proved at most 0.76 */
     int32_t y;
 } lowpass_output;
 
 /* value = OFFSET + SCALE * count, for counts from MIN to MAX. */
 #define LOWPASS_OUT_Y_SCALE 1.62734064221484e-06
 #define LOWPASS_OUT_Y_OFFSET 0.0
-#define LOWPASS_OUT_Y_MIN (-1756026392)
-#define LOWPASS_OUT_Y_MAX 1756026136
+#define LOWPASS_OUT_Y_MIN (-1756026441)
+#define LOWPASS_OUT_Y_MAX 1756026184
 #define LOWPASS_OUT_Y_UNIT "count"
 
 /* One for each instance. Only lowpass_init and lowpass_step should touch it. */

@@ -13,6 +13,15 @@ typedef char pressure_needs_twos_complement[-5 >> 1 == -3 && (int32_t)0xFFFFFFFF
 #define PRESSURE_INLINE static inline
 #endif
 
+/* Just k. Where GCC can see it, it turns one multiply into a long chain of shifts and adds. */
+PRESSURE_INLINE int32_t pressure_factor(int32_t k)
+{
+#if defined(__GNUC__) && defined(__ARM_ARCH_6M__)
+    if (__builtin_constant_p(k)) { __asm__("" : "+l"(k)); }
+#endif
+    return k;
+}
+
 /* x / 2^shift, to the nearest. */
 PRESSURE_INLINE int32_t pressure_round(int32_t x, int shift)
 {
@@ -23,6 +32,15 @@ PRESSURE_INLINE int32_t pressure_round(int32_t x, int shift)
 PRESSURE_INLINE int32_t pressure_limit(
     int32_t x, int32_t lo, int32_t hi, pressure_flags *flags, pressure_flags flag)
 {
+#if defined(__GNUC__) && defined(__ARM_ARCH_6M__)
+    /* Eight bits of x mostly settle it, and need no constant loaded. The hint keeps jumps short. */
+    if (__builtin_constant_p(lo) && __builtin_constant_p(hi) && lo <= 0 && hi > 0) {
+        const int down = 25 - __builtin_clz(((uint32_t)hi - (uint32_t)lo) | 127u);
+        const int32_t first = -(int32_t)((0u - (uint32_t)lo) >> down);
+        const uint32_t count = (((uint32_t)hi + 1u) >> down) - (uint32_t)first;
+        if (__builtin_expect((uint32_t)(x >> down) - (uint32_t)first < count, 0)) { return x; }
+    }
+#endif
     if (x < lo || x > hi) {
         *flags |= flag;
         return x < lo && lo < hi ? lo : hi;
@@ -33,6 +51,7 @@ PRESSURE_INLINE int32_t pressure_limit(
 /* a * b / 2^shift, to the nearest. b is short, so each half of a gives a 32-bit product. */
 PRESSURE_INLINE int32_t pressure_mul(int32_t a, int32_t b, int shift)
 {
+    b = pressure_factor(b);
     if (shift <= 16) {
         return (a >> shift) * b + pressure_round((a & (((int32_t)1 << shift) - 1)) * b, shift);
     }
@@ -43,8 +62,9 @@ PRESSURE_INLINE int32_t pressure_mul(int32_t a, int32_t b, int shift)
 PRESSURE_INLINE int32_t pressure_mul_high(int32_t a, int32_t b)
 {
     const int32_t a_high = pressure_round(a, 16);
-    const int32_t b_high = pressure_round(b, 16);
-    return a_high * b_high + pressure_round(a_high * (int16_t)b + (int16_t)a * b_high, 16);
+    const int32_t b_high = pressure_factor(pressure_round(b, 16));
+    const int32_t cross = a_high * pressure_factor((int16_t)b) + (int16_t)a * b_high;
+    return a_high * b_high + pressure_round(cross, 16);
 }
 
 void pressure_init(pressure_state *s)
@@ -61,23 +81,25 @@ pressure_flags pressure_step(pressure_state *s, const pressure_input *in, pressu
     /* pressure.py:8: the inputs, within their ranges */
     const int32_t y = pressure_limit(in->y, 30000, 110000, &flags, PRESSURE_FLAG_INPUT_RANGE);
 
-    /* tracker.py:69: s.f[0] = np.where(present(y) & ~s.started, y, s.f[0]) */
-    const int32_t f = s->started ? s->f[0] : y * 8192; /* step 2^-13, in [902, 140000] */
+    /* tracker.py:74: s.f[0] = np.where(present(y) & ~s.started, y, s.f[0]) */
+    const int32_t f = s->started ? s->f[0] : y * 8192; /* step 2^-13, in [903, 140000] */
 
-    /* tracker.py:71: error = np.where(present(y), y - s.f[0], 0.0) */
+    /* tracker.py:76: error = np.where(present(y), y - s.f[0], 0.0) */
     const int32_t error = y * 8192 - f; /* step 2^-13, in [-110000, 109100] */
 
-    /* tracker.py:72: s.f = s.f + np.append(s.f[1:], 0.0) / rate + gains * error */
-    /* step 2^-13, in [902, 140000] */
+    /* tracker.py:77: s.f = s.f + np.append(s.f[1:], 0.0) / rate + gains * error */
+    /* step 2^-13, in [903, 140000] */
     const int32_t f0 = f + pressure_round(s->f[1], 5) + pressure_mul_high(error, 867177530);
     const int32_t f1 = (int32_t)((uint32_t)s->f[1] + (uint32_t)pressure_mul(error, 21373, 15)
         + (uint32_t)pressure_round(error, 20)); /* step 0.0001564, in [-263000, 263000] */
+
+    /* The outputs. */
     out->estimate[0] = f0;
     out->estimate[1] = f1;
+
+    /* The state, for the next step. */
     s->f[0] = f0;
     s->f[1] = f1;
-
-    /* tracker.py:70: s.started = s.started | present(y) */
     s->started = true;
 
     return flags;

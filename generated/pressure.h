@@ -15,20 +15,20 @@ extern "C" {
 #endif
 
 /* Changes whenever the code does. */
-#define PRESSURE_HASH 0x05eb0b9bUL
+#define PRESSURE_HASH 0x6653928bUL
 /* Steps a second that the spec is written for. */
 #define PRESSURE_RATE_HZ 41
 
 /* What happened during one step. */
 typedef uint16_t pressure_flags;
 #define PRESSURE_FLAG_INPUT_RANGE    0x0001u /* an input was clamped to its range */
-#define PRESSURE_FLAG_STATE_BOUND    0x0002u /* never raised by this code */
-#define PRESSURE_FLAG_OUTPUT_RANGE   0x0004u /* never raised by this code */
-#define PRESSURE_FLAG_OVERFLOW       0x0008u /* never raised by this code */
-#define PRESSURE_FLAG_DIVIDE_BY_ZERO 0x0010u /* never raised by this code */
-#define PRESSURE_FLAG_DOMAIN         0x0020u /* never raised by this code */
-#define PRESSURE_FLAG_INDEX_RANGE    0x0040u /* never raised by this code */
-#define PRESSURE_FLAG_INNER_RANGE    0x0080u /* never raised by this code */
+#define PRESSURE_FLAG_STATE_BOUND    0x0002u /* never raised here */
+#define PRESSURE_FLAG_OUTPUT_RANGE   0x0004u /* never raised here */
+#define PRESSURE_FLAG_OVERFLOW       0x0008u /* never raised here */
+#define PRESSURE_FLAG_DIVIDE_BY_ZERO 0x0010u /* never raised here */
+#define PRESSURE_FLAG_DOMAIN         0x0020u /* never raised here */
+#define PRESSURE_FLAG_INDEX_RANGE    0x0040u /* never raised here */
+#define PRESSURE_FLAG_INNER_RANGE    0x0080u /* never raised here */
 
 typedef struct {
     /* count * 1 Pa, in [30000, 110000] */
@@ -43,7 +43,7 @@ typedef struct {
 #define PRESSURE_IN_Y_UNIT "Pa"
 
 typedef struct {
-    /* [0] count * 2^-13 Pa, in [902, 140000]; tolerance 0.1; error proved at most 0.00976 */
+    /* [0] count * 2^-13 Pa, in [903, 140000]; tolerance 0.1; error proved at most 0.00976 */
     /* [1] count * 0.0001564 Pa/s, in [-263000, 263000]; tolerance 0.2; error proved at most
      *   0.0975 */
     int32_t estimate[2];
@@ -53,7 +53,7 @@ typedef struct {
 #define PRESSURE_OUT_ESTIMATE_SCALE_0 0.0001220703125
 #define PRESSURE_OUT_ESTIMATE_SCALE_1 0.000156402587890625
 #define PRESSURE_OUT_ESTIMATE_OFFSET 0.0
-#define PRESSURE_OUT_ESTIMATE_MIN_0 7389184
+#define PRESSURE_OUT_ESTIMATE_MIN_0 7397376
 #define PRESSURE_OUT_ESTIMATE_MIN_1 (-1681557853)
 #define PRESSURE_OUT_ESTIMATE_MAX_0 1146880000
 #define PRESSURE_OUT_ESTIMATE_MAX_1 1681557853
@@ -62,7 +62,7 @@ typedef struct {
 
 /* One for each instance. Only pressure_init and pressure_step should touch it. */
 typedef struct {
-    /* f[0]: count * 2^-13, in [902, 140000], proved */
+    /* f[0]: count * 2^-13, in [903, 140000], proved */
     /* f[1]: count * 0.0001564, in [-263000, 263000], proved */
     int32_t f[2];
     bool started;

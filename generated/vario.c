@@ -13,6 +13,15 @@ typedef char vario_needs_twos_complement[-5 >> 1 == -3 && (int32_t)0xFFFFFFFFu =
 #define VARIO_INLINE static inline
 #endif
 
+/* Just k. Where GCC can see it, it turns one multiply into a long chain of shifts and adds. */
+VARIO_INLINE int32_t vario_factor(int32_t k)
+{
+#if defined(__GNUC__) && defined(__ARM_ARCH_6M__)
+    if (__builtin_constant_p(k)) { __asm__("" : "+l"(k)); }
+#endif
+    return k;
+}
+
 /* x / 2^shift, to the nearest. */
 VARIO_INLINE int32_t vario_round(int32_t x, int shift)
 {
@@ -23,6 +32,15 @@ VARIO_INLINE int32_t vario_round(int32_t x, int shift)
 VARIO_INLINE int32_t vario_limit(
     int32_t x, int32_t lo, int32_t hi, vario_flags *flags, vario_flags flag)
 {
+#if defined(__GNUC__) && defined(__ARM_ARCH_6M__)
+    /* Eight bits of x mostly settle it, and need no constant loaded. The hint keeps jumps short. */
+    if (__builtin_constant_p(lo) && __builtin_constant_p(hi) && lo <= 0 && hi > 0) {
+        const int down = 25 - __builtin_clz(((uint32_t)hi - (uint32_t)lo) | 127u);
+        const int32_t first = -(int32_t)((0u - (uint32_t)lo) >> down);
+        const uint32_t count = (((uint32_t)hi + 1u) >> down) - (uint32_t)first;
+        if (__builtin_expect((uint32_t)(x >> down) - (uint32_t)first < count, 0)) { return x; }
+    }
+#endif
     if (x < lo || x > hi) {
         *flags |= flag;
         return x < lo && lo < hi ? lo : hi;
@@ -30,12 +48,23 @@ VARIO_INLINE int32_t vario_limit(
     return x;
 }
 
+VARIO_INLINE int64_t vario_min64(int64_t a, int64_t b)
+{
+    return a < b ? a : b;
+}
+
+VARIO_INLINE int64_t vario_max64(int64_t a, int64_t b)
+{
+    return a > b ? a : b;
+}
+
 /* a * b / 2^32, to within 3/4. The product of the low halves is left out. */
 VARIO_INLINE int32_t vario_mul_high(int32_t a, int32_t b)
 {
     const int32_t a_high = vario_round(a, 16);
-    const int32_t b_high = vario_round(b, 16);
-    return a_high * b_high + vario_round(a_high * (int16_t)b + (int16_t)a * b_high, 16);
+    const int32_t b_high = vario_factor(vario_round(b, 16));
+    const int32_t cross = a_high * vario_factor((int16_t)b) + (int16_t)a * b_high;
+    return a_high * b_high + vario_round(cross, 16);
 }
 
 void vario_init(vario_state *s)
@@ -60,28 +89,28 @@ vario_flags vario_step(vario_state *s, const vario_input *in, vario_output *out)
     /* vario.py:39: height, climb = s.track(y=height_of(pressure))["estimate"] */
     /* step 2.441e-05, in [-451.94, 12461] */
     const int32_t chosen = in->pressure_valid
-        ? vario_mul_high(drop * 16384, drop * 4252 + 889595101) : -16384000;
+        ? vario_mul_high(drop * 16384, drop * vario_factor(4252) + 889595101) : -16384000;
     /* step 2.441e-05, in [-400, 2000] */
     const int32_t held = vario_limit(chosen, -16384000, 81920000, &flags, VARIO_FLAG_INNER_RANGE);
     const int32_t chosen_2 = in->pressure_valid ? held : 0; /* step 2.441e-05, in [-400, 2000] */
 
-    /* tracker.py:69: s.f[0] = np.where(present(y) & ~s.started, y, s.f[0]) */
+    /* tracker.py:74: s.f[0] = np.where(present(y) & ~s.started, y, s.f[0]) */
     /* step 3.052e-06, in [-1780, 3380] */
     const int32_t f = in->pressure_valid && !s->track_started ? chosen_2 * 8 : s->track_f[0];
 
-    /* tracker.py:71: error = np.where(present(y), y - s.f[0], 0.0) */
+    /* tracker.py:76: error = np.where(present(y), y - s.f[0], 0.0) */
     /* step 3.052e-06, in [-3780, 3780] */
     const int32_t error = in->pressure_valid ? chosen_2 * 8 - f : 0;
 
-    /* tracker.py:72: s.f = s.f + np.append(s.f[1:], 0.0) / rate + gains * error */
-    const int32_t error_short = vario_round(error, 2);
-    const int32_t error_short_2 = vario_round(error, 14);
-    const int32_t f_2 = f + vario_round(s->track_f[1], 4)
-        + vario_round(vario_round(s->track_f[1], 14) * 12583, 9) + error_short
-        - vario_round(error_short_2 * 23057, 8); /* step 3.052e-06, in [-3000, 4600] */
-    /* step 4.883e-06, in [-10300, 10300] */
-    const int32_t f_3 = (int32_t)((uint32_t)s->track_f[1] + (uint32_t)error_short * 2u
-        - (uint32_t)vario_round(error, 5) - (uint32_t)vario_round(error_short_2 * 7157, 8));
+    /* tracker.py:77: s.f = s.f + np.append(s.f[1:], 0.0) / rate + gains * error */
+    const int32_t error_short = vario_round(error, 14);
+    const int32_t f_2 = f + (s->track_f[1] >> 4)
+        + ((vario_round(s->track_f[1], 14) * vario_factor(12583)) >> 9) + (error >> 2)
+        - ((error_short * vario_factor(23057)) >> 8); /* step 3.052e-06, in [-3043.4, 4643.4] */
+    const int64_t f_part = (int64_t)s->track_f[1] + (int64_t)(error >> 1) - (int64_t)(error >> 5)
+        - (int64_t)((error_short * vario_factor(7157)) >> 8);
+    /* step 4.883e-06, in [-7880, 7880] */
+    const int32_t f_3 = (int32_t)vario_min64(vario_max64(f_part, -1613824000), 1613824000);
 
     /* vario.py:39: height, climb = s.track(y=height_of(pressure))["estimate"] */
     const int32_t track_f0 = vario_limit(f_2, -516096000, 1040384000, &flags,
@@ -94,14 +123,16 @@ vario_flags vario_step(vario_state *s, const vario_input *in, vario_output *out)
         VARIO_FLAG_OUTPUT_RANGE); /* step 3.052e-06, in [-500, 2500] */
     const int32_t held_3 = vario_limit(track_f1, -6144000, 6144000, &flags,
         VARIO_FLAG_OUTPUT_RANGE); /* step 4.883e-06, in [-30, 30] */
+
+    /* The outputs. */
     out->height = (int16_t)vario_round(held_2, 15);
     out->climb = (int16_t)vario_round(held_3, 11);
 
-    /* vario.py:39: height, climb = s.track(y=height_of(pressure))["estimate"] */
+    /* The state, for the next step. */
     s->track_f[0] = track_f0;
     s->track_f[1] = track_f1;
 
-    /* tracker.py:70: s.started = s.started | present(y) */
+    /* tracker.py:75: s.started = s.started | present(y) */
     s->track_started = s->track_started || in->pressure_valid;
 
     return flags;

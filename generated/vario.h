@@ -16,7 +16,7 @@ extern "C" {
 #endif
 
 /* Changes whenever the code does. */
-#define VARIO_HASH 0x054c08c6UL
+#define VARIO_HASH 0x0a6ee087UL
 /* Steps a second that the spec is written for. */
 #define VARIO_RATE_HZ 25
 
@@ -25,10 +25,10 @@ typedef uint16_t vario_flags;
 #define VARIO_FLAG_INPUT_RANGE    0x0001u /* an input was clamped to its range */
 #define VARIO_FLAG_STATE_BOUND    0x0002u /* a state was held at its declared bound */
 #define VARIO_FLAG_OUTPUT_RANGE   0x0004u /* a pinned output was clamped to its range */
-#define VARIO_FLAG_OVERFLOW       0x0008u /* never raised by this code */
-#define VARIO_FLAG_DIVIDE_BY_ZERO 0x0010u /* never raised by this code */
-#define VARIO_FLAG_DOMAIN         0x0020u /* never raised by this code */
-#define VARIO_FLAG_INDEX_RANGE    0x0040u /* never raised by this code */
+#define VARIO_FLAG_OVERFLOW       0x0008u /* never raised here */
+#define VARIO_FLAG_DIVIDE_BY_ZERO 0x0010u /* never raised here */
+#define VARIO_FLAG_DOMAIN         0x0020u /* never raised here */
+#define VARIO_FLAG_INDEX_RANGE    0x0040u /* never raised here */
 #define VARIO_FLAG_INNER_RANGE    0x0080u /* an inner estimator's input was clamped */
 
 typedef struct {
