@@ -82,11 +82,14 @@ def test_an_ill_conditioned_companion_form_matches_dlsim(order, cutoff):
     [
         (lambda: qs.Filter(X, sos=[1, 0, 0, 1, -1, 0]), "unstable or unbounded"),
         (lambda: qs.Filter(X, sos=[1, 0, 0, 0, 1, 0]), "a0"),
-        (lambda: qs.Filter(X, sos=np.ones((2, 5))), "6 columns"),
+        (lambda: qs.Filter(X, sos=np.ones((2, 5))), r"shape \(any, 6\)"),
         (lambda: qs.Filter((0, 1), sos=DESIGNS["notch"]), "must be a qs.Signal"),
         (lambda: qs.Filter(X, sos=DESIGNS["notch"], tolerence=1), "no option named tolerence"),
         (lambda: qs.StateSpace(X, A=1.1, B=1, C=1, D=0), "magnitude 1.1"),
-        (lambda: qs.StateSpace(X, A=np.eye(2) / 2, B=[1, 2, 3], C=[1, 0], D=0), "B must have 2"),
+        (
+            lambda: qs.StateSpace(X, A=np.eye(2) / 2, B=[1, 2, 3], C=[1, 0], D=0),
+            r"B must have shape \(2, 1\)",
+        ),
     ],
 )
 def test_a_wrong_system_is_refused(make, words):
