@@ -78,22 +78,6 @@ HAMMERSTEIN_INLINE int32_t hammerstein_mul_high(int32_t a, int32_t b)
     return a_high * b_high + hammerstein_round(cross, 16);
 }
 
-/* a * b from four short products, which on this core beats the compiler's library call. */
-static int64_t hammerstein_mul_wide(int32_t a, int32_t b)
-{
-    const uint32_t low = (uint32_t)(a & 0xFFFF) * (uint32_t)(b & 0xFFFF);
-    const int32_t first = (a >> 16) * (b & 0xFFFF) + (int32_t)(low >> 16);
-    const int32_t second = (a & 0xFFFF) * (b >> 16) + (first & 0xFFFF);
-    const int32_t high = (a >> 16) * (b >> 16) + (first >> 16) + (second >> 16);
-    return (int64_t)((uint64_t)(uint32_t)high << 32 | (uint32_t)a * (uint32_t)b);
-}
-
-/* a * b / 2^shift, to the nearest. */
-HAMMERSTEIN_INLINE int32_t hammerstein_mul_long(int32_t a, int32_t b, int shift)
-{
-    return (int32_t)((hammerstein_mul_wide(a, b) + ((int64_t)1 << (shift - 1))) >> shift);
-}
-
 /* A mantissa's magnitude is from 2^29 to below 2^30, or else it is zero. */
 HAMMERSTEIN_INLINE hammerstein_scaled hammerstein_pack(int32_t mantissa, int32_t exponent)
 {
@@ -437,15 +421,15 @@ hammerstein_flags hammerstein_step(
     const int32_t x = hammerstein_limit(in->x, 0, 10000, &flags, HAMMERSTEIN_FLAG_INPUT_RANGE);
     const int32_t d = hammerstein_limit(in->d, 0, 10000, &flags, HAMMERSTEIN_FLAG_INPUT_RANGE);
 
-    /* hammerstein.py:94: drive = (x - model.x.rest) / model.x.unit */
+    /* hammerstein.py:103: drive = (x - model.x.rest) / model.x.unit */
     /* step 2^-28, in [-4, 4] */
     const int32_t powers0 = x * hammerstein_factor(214748) + (x >> 2) - 1073741824;
 
-    /* hammerstein.py:178: found.append(found[-1] * value) */
+    /* hammerstein.py:189: found.append(found[-1] * value) */
     const int32_t powers0_short = hammerstein_round(powers0, 15);
     const int32_t powers1 = powers0_short * powers0_short; /* step 2^-26, in [0, 16] */
 
-    /* hammerstein.py:96: shaped = powers @ p */
+    /* hammerstein.py:105: shaped = powers @ p */
     const int32_t shaped_part = s->theta[4] * 4;
     /* step 2^-21, in [-136.41, 136.41] */
     const int32_t shaped = hammerstein_mul_high(powers0, shaped_part);
@@ -455,14 +439,14 @@ hammerstein_flags hammerstein_step(
     /* step 2^-21, in [-728.37, 728.37] */
     const int32_t shaped_3 = hammerstein_mul_high(powers0_old, shaped_part)
         + hammerstein_mul(s->theta[5], hammerstein_round(powers1_old, 16), 12);
-    /* step 2^-21, in [-728.38, 728.38] */
+    /* step 2^-21, in [-728.37, 728.37] */
     const int32_t shaped_4 = hammerstein_mul_high(s->powers[2], shaped_part)
-        + hammerstein_mul_high(s->powers[3], s->theta[5] * 4) * 4;
+        + hammerstein_mul(s->theta[5], hammerstein_round(s->powers[3], 16), 12);
 
-    /* hammerstein.py:178: found.append(found[-1] * value) */
+    /* hammerstein.py:189: found.append(found[-1] * value) */
     const hammerstein_scaled product = hammerstein_scaled_mul_rough(s->trust, s->trust);
 
-    /* hammerstein.py:99: regressors = np.array([[*shares * s.misses[lag:lag + poles] -
+    /* hammerstein.py:108: regressors = np.array([[*shares * s.misses[lag:lag + poles] -
      * s.readings[lag:lag + poles], *shaped[lag + 1:lag + 1 + zeros], *powers[lag], 1.0] for lag
      * in range(order)]) */
     const int32_t regressors_part =
@@ -480,49 +464,49 @@ hammerstein_flags hammerstein_step(
     /* step 2^-27, in [-12.77, 12.77] */
     const int32_t regressors_2 = regressors_part_4 * 2 - (s->readings[1] >> 1);
 
-    /* hammerstein.py:110: fitted = regressors[:, : poles + zeros] @ s.theta[: poles + zeros] +
+    /* hammerstein.py:119: fitted = regressors[:, : poles + zeros] @ s.theta[: poles + zeros] +
      * shaped[:order] */
     /* step 2^-24, in [-27.201, 27.201] */
     const int32_t fitted = hammerstein_mul_high(regressors, s->theta[0]);
     /* step 2^-25, in [-13.664, 13.664] */
     const int32_t fitted_2 = hammerstein_mul_high(regressors_2, s->theta[1]);
-    /* step 2^-16, in [-24838, 24838] */
-    const int32_t fitted_3 = hammerstein_mul_long(shaped_3, s->theta[2], 28);
-    /* step 2^-16, in [-24838, 24838] */
-    const int32_t fitted_4 = hammerstein_mul_long(shaped_4, s->theta[3], 28);
+    /* step 2^-14, in [-24838, 24838] */
+    const int32_t fitted_3 = hammerstein_mul_high(shaped_3, s->theta[2] * 4);
+    /* step 2^-14, in [-24838, 24838] */
+    const int32_t fitted_4 = hammerstein_mul_high(shaped_4, s->theta[3] * 4);
 
-    /* hammerstein.py:111: fitted = fitted + s.theta[-1] */
+    /* hammerstein.py:120: fitted = fitted + s.theta[-1] */
+    /* step 2^-15, in [-50432, 50432] */
     const int32_t fitted_5 = hammerstein_round(fitted, 9) + hammerstein_round(fitted_2, 10)
-        + hammerstein_round(fitted_3, 1) + hammerstein_round(fitted_4, 1)
-        + hammerstein_round(shaped, 6) + hammerstein_round(shaped_2, 6)
-        + hammerstein_round(s->theta[6], 8); /* step 2^-15, in [-50432, 50432] */
+        + fitted_3 * 2 + fitted_4 * 2 + hammerstein_round(shaped, 6)
+        + hammerstein_round(shaped_2, 6) + hammerstein_round(s->theta[6], 8);
 
-    /* hammerstein.py:112: prediction = np.clip(fitted[0], -REACH, REACH) */
+    /* hammerstein.py:121: prediction = np.clip(fitted[0], -REACH, REACH) */
     /* step 2^-15, in [-4, 4] */
     const int32_t prediction = hammerstein_min(hammerstein_max(fitted_5, -131072), 131072);
 
-    /* hammerstein.py:115: readings = np.append((d - model.d.rest) / model.d.unit, s.readings) */
+    /* hammerstein.py:124: readings = np.append((d - model.d.rest) / model.d.unit, s.readings) */
     /* step 2^-28, in [-4, 4.0001] */
     const int32_t readings0 = (int32_t)((uint32_t)d * 196608u
         + (uint32_t)((d * hammerstein_factor(145123)) >> 3) - 1073741824u);
 
-    /* hammerstein.py:116: miss = readings[0] - prediction */
+    /* hammerstein.py:125: miss = readings[0] - prediction */
     const int32_t miss = (readings0 >> 1);
     const int32_t misses0 = miss - prediction * 4096; /* step 2^-27, in [-8, 8.0001] */
 
-    /* hammerstein.py:183: surprise = reading - s.mean */
+    /* hammerstein.py:194: surprise = reading - s.mean */
     const int32_t surprise = miss - (s->mean >> 1); /* step 2^-27, in [-8.26, 8.2601] */
 
-    /* hammerstein.py:184: s.mean += AVERAGING * surprise */
+    /* hammerstein.py:195: s.mean += AVERAGING * surprise */
     s->mean = s->mean + hammerstein_round(surprise, 6); /* step 2^-28, in [-4.26, 4.26] */
 
-    /* hammerstein.py:185: s.spread += AVERAGING * (surprise * surprise - s.spread) */
+    /* hammerstein.py:196: s.spread += AVERAGING * (surprise * surprise - s.spread) */
     const int32_t spread = s->spread
         + hammerstein_round(hammerstein_mul_high(surprise, surprise), 5)
         - hammerstein_round(s->spread, 7); /* step 2^-24, in [-4.01, 68.1] */
     s->spread = spread;
 
-    /* hammerstein.py:186: s.miss_power += AVERAGING * (miss * miss - s.miss_power) */
+    /* hammerstein.py:197: s.miss_power += AVERAGING * (miss * miss - s.miss_power) */
     /* step 2^-22, in [-2.3842e-07, 64.001] */
     const int32_t miss_power = hammerstein_mul_high(misses0, misses0);
     const hammerstein_scaled miss_power_part =
@@ -531,7 +515,7 @@ hammerstein_flags hammerstein_step(
         hammerstein_scaled_add_rough(miss_power_part,
         hammerstein_scaled_shift(hammerstein_to_scaled(miss_power), -29));
 
-    /* hammerstein.py:187: flag("poor_fit", s.miss_power > s.spread + quantum) */
+    /* hammerstein.py:198: flag("poor_fit", s.miss_power > s.spread + quantum) */
     const hammerstein_scaled value = hammerstein_scaled_normalise(miss_power_2);
     const hammerstein_scaled miss_power_3 =
         hammerstein_scaled_hold(value, &flags, HAMMERSTEIN_FLAG_OVERFLOW);
@@ -540,7 +524,7 @@ hammerstein_flags hammerstein_step(
         + 11), -24), value);
     if (test) { flags |= HAMMERSTEIN_FLAG_POOR_FIT; }
 
-    /* hammerstein.py:189: excess = (s.miss_power - s.spread) / (s.miss_power + s.spread +
+    /* hammerstein.py:200: excess = (s.miss_power - s.spread) / (s.miss_power + s.spread +
      * quantum) */
     const hammerstein_scaled excess_part =
         hammerstein_scaled_shift(hammerstein_to_scaled(spread), -24);
@@ -554,13 +538,13 @@ hammerstein_flags hammerstein_step(
         hammerstein_scaled_mul(hammerstein_scaled_add_loose(value,
         hammerstein_scaled_negate(excess_part)), excess_part_3);
 
-    /* hammerstein.py:190: s.youth = np.maximum(s.youth, excess) */
+    /* hammerstein.py:201: s.youth = np.maximum(s.youth, excess) */
     const hammerstein_scaled youth_part = hammerstein_scaled_normalise(excess);
     const hammerstein_scaled youth_part_2 = hammerstein_scaled_normalise(s->youth);
     const hammerstein_scaled youth =
         hammerstein_scaled_less(youth_part_2, youth_part) ? youth_part : youth_part_2;
 
-    /* hammerstein.py:120: gradient[poles + zeros : -1] += b @ powers[1 : zeros + 1] */
+    /* hammerstein.py:129: gradient[poles + zeros : -1] += b @ powers[1 : zeros + 1] */
     const int32_t gradient_part = hammerstein_round(s->theta[2], 10);
     s->powers[0] = powers0;
     /* step 2^-23, in [-145.26, 145.26] */
@@ -574,7 +558,7 @@ hammerstein_flags hammerstein_step(
     /* step 2^-21, in [-583.1, 583.1] */
     const int32_t gradient_4 = gradient_part_2 * hammerstein_round(s->powers[3], 17);
 
-    /* hammerstein.py:122: gradient = gradient - (shares * a) @ s.gradients[:poles] */
+    /* hammerstein.py:131: gradient = gradient - (shares * a) @ s.gradients[:poles] */
     const int32_t gradient_part_3 =
         hammerstein_scaled_times_short(hammerstein_scaled_shift(s->trust, 14),
         hammerstein_round(s->theta[0], 15));
@@ -590,7 +574,7 @@ hammerstein_flags hammerstein_step(
     const int32_t gradient_part_7 = gradient_part_4 * 2;
     const int32_t gradient_part_8 = gradient_part_6 * 2;
     const int32_t gradient_part_4_short = hammerstein_round(gradient_part_4, 15);
-    const int32_t gradient_part_6_short = hammerstein_round(gradient_part_6, 16);
+    const int32_t gradient_part_6_short = hammerstein_round(gradient_part_6, 15);
     /* step 2^-19, in [-3500.8, 3500.8] */
     const int32_t gradient_5 = hammerstein_round(regressors, 8)
         - hammerstein_mul_high(gradient_part_7, gradients0_old) * 4
@@ -608,7 +592,7 @@ hammerstein_flags hammerstein_step(
         - (uint32_t)hammerstein_mul_high(gradient_part_7, gradients3_old) * 4u
         - (uint32_t)hammerstein_mul_high(gradient_part_8, s->gradients_10) * 2u);
     const int32_t gradient_part_9 =
-        hammerstein_round(gradient_part_6_short * hammerstein_round(s->gradients_11, 13), 1);
+        hammerstein_round(gradient_part_6_short * hammerstein_round(s->gradients_11, 14), 1);
     /* step 2^-19, in [-3540, 3540] */
     const int32_t gradient_9 = hammerstein_round(powers0, 9) + hammerstein_round(gradient, 4)
         + hammerstein_round(gradient_2, 4)
@@ -616,7 +600,7 @@ hammerstein_flags hammerstein_step(
     const int32_t gradient_part_10 =
         hammerstein_round(hammerstein_mul(gradients5_old, gradient_part_4_short, 14), 1);
     const int32_t gradient_part_11 =
-        hammerstein_round(gradient_part_6_short * hammerstein_round(s->gradients_12, 13), 2);
+        hammerstein_round(gradient_part_6_short * hammerstein_round(s->gradients_12, 14), 2);
     /* step 2^-18, in [-4350, 4370] */
     const int32_t gradient_10 = hammerstein_round(powers1, 8) + hammerstein_round(gradient_3, 3)
         + hammerstein_round(gradient_4, 3) - gradient_part_10 - gradient_part_11;
@@ -635,7 +619,7 @@ hammerstein_flags hammerstein_step(
     const hammerstein_scaled gradient_13 =
         hammerstein_scaled_add_rough(gradient_part_15, hammerstein_pack(536870912, -29));
 
-    /* hammerstein.py:123: gradient = np.clip(gradient, -MOST_GRADIENT, MOST_GRADIENT) */
+    /* hammerstein.py:132: gradient = np.clip(gradient, -MOST_GRADIENT, MOST_GRADIENT) */
     const hammerstein_scaled gradient_part_16 = hammerstein_scaled_normalise(gradient_13);
     const hammerstein_scaled gradient_part_17 =
         hammerstein_scaled_less(gradient_part_16, hammerstein_pack(-536870912, -19))
@@ -659,27 +643,27 @@ hammerstein_flags hammerstein_step(
         hammerstein_scaled_hold(gradient_20, &flags, HAMMERSTEIN_FLAG_OVERFLOW);
     s->gradients_6 = gradients6;
 
-    /* hammerstein.py:195: slope = (a * np.arange(1, len(a) + 1)) @ s.misses[: len(a)] */
+    /* hammerstein.py:206: slope = (a * np.arange(1, len(a) + 1)) @ s.misses[: len(a)] */
     const int32_t slope_part = ((hammerstein_round(s->theta[0],
         17) * hammerstein_round(s->misses[0], 13)) >> 1);
-    /* step 2^-25, in [-36.337, 36.337] */
-    const int32_t slope = slope_part
-        + (hammerstein_mul(s->misses[1], hammerstein_round(s->theta[1], 16), 14) >> 1);
+    const int32_t slope_part_2 = ((hammerstein_round(s->theta[1],
+        18) * hammerstein_round(s->misses[1], 12)) >> 1);
+    const int32_t slope = slope_part + slope_part_2; /* step 2^-25, in [-36.338, 36.338] */
 
-    /* hammerstein.py:196: evidence = miss * slope / (s.miss_power + miss * miss + slope * slope
+    /* hammerstein.py:207: evidence = miss * slope / (s.miss_power + miss * miss + slope * slope
      * + quantum) */
-    /* step 2^-20, in [-290.7, 290.7] */
+    /* step 2^-20, in [-290.71, 290.71] */
     const int32_t evidence = hammerstein_mul_high(misses0, slope);
     const int32_t evidence_part =
         hammerstein_limit(hammerstein_to_fixed(hammerstein_scaled_shift(value, 20)), -4204789,
         71408025, &flags, HAMMERSTEIN_FLAG_OVERFLOW);
     const int32_t evidence_part_2 = evidence_part + hammerstein_round(miss_power, 2)
-        + hammerstein_mul_high(slope, slope) * 4 + 1; /* step 2^-20, in [-4.0101, 1452.5] */
+        + hammerstein_mul_high(slope, slope) * 4 + 1; /* step 2^-20, in [-4.0101, 1452.6] */
     const hammerstein_scaled evidence_2 =
         hammerstein_scaled_reciprocal(hammerstein_to_scaled(evidence_part_2), &flags,
         HAMMERSTEIN_FLAG_DIVIDE_BY_ZERO);
 
-    /* hammerstein.py:197: s.trust = np.clip(s.trust + TRUST_STEP * (evidence + TRUST_DRIFT), 0,
+    /* hammerstein.py:208: s.trust = np.clip(s.trust + TRUST_STEP * (evidence + TRUST_DRIFT), 0,
      * 1 - s.youth) */
     const hammerstein_scaled trust_part =
         hammerstein_scaled_mul_rough(hammerstein_scaled_mul_rough(evidence_2,
@@ -701,11 +685,11 @@ hammerstein_flags hammerstein_step(
         hammerstein_pack(536870912, -29), &flags, HAMMERSTEIN_FLAG_STATE_BOUND);
     s->trust = trust_2;
 
-    /* hammerstein.py:126: errors = readings[:order] - fitted */
+    /* hammerstein.py:135: errors = readings[:order] - fitted */
     /* step 2^-15, in [-50436, 50436] */
     const int32_t errors = hammerstein_round(readings0, 13) - fitted_5;
 
-    /* hammerstein.py:202: gram = _dominant(regressors @ gradients.T) */
+    /* hammerstein.py:213: gram = _dominant(regressors @ gradients.T) */
     const int32_t gram_part =
         hammerstein_limit(hammerstein_to_fixed(hammerstein_scaled_shift(gradient_20, 10)),
         -1116160, 1116160, &flags, HAMMERSTEIN_FLAG_OVERFLOW);
@@ -722,14 +706,14 @@ hammerstein_flags hammerstein_step(
         + hammerstein_round(powers0_short * hammerstein_round(gradient_18, 14), 8)
         + hammerstein_round(powers1_short * hammerstein_round(gradient_19, 13), 6) + gram_part;
 
-    /* hammerstein.py:238: return right / matrix[0, 0] */
+    /* hammerstein.py:249: return right / matrix[0, 0] */
     const hammerstein_scaled value_2 = hammerstein_to_scaled(hammerstein_max(gram, 256));
     const hammerstein_scaled inverse =
         hammerstein_scaled_reciprocal(value_2, &flags, HAMMERSTEIN_FLAG_DIVIDE_BY_ZERO);
     const hammerstein_scaled errors_scaled = hammerstein_to_scaled(errors);
     const hammerstein_scaled product_2 = hammerstein_scaled_mul_rough(inverse, errors_scaled);
 
-    /* hammerstein.py:203: step = _step_size(s, _solve(gram, errors) @ gradients) */
+    /* hammerstein.py:214: step = _step_size(s, _solve(gram, errors) @ gradients) */
     const hammerstein_scaled gradient_14_scaled = hammerstein_to_scaled(gradient_14);
     const hammerstein_scaled step = hammerstein_scaled_mul_rough(product_2, gradient_14_scaled);
     const hammerstein_scaled gradient_15_scaled = hammerstein_to_scaled(gradient_15);
@@ -744,7 +728,7 @@ hammerstein_flags hammerstein_step(
     const hammerstein_scaled step_6 = hammerstein_scaled_mul_rough(product_2, gradient_19_scaled);
     const hammerstein_scaled step_7 = hammerstein_scaled_mul_rough(product_2, gradient_20);
 
-    /* hammerstein.py:221: s.trend = SMOOTHING * s.trend + pull */
+    /* hammerstein.py:232: s.trend = SMOOTHING * s.trend + pull */
     const hammerstein_scaled trend =
         hammerstein_scaled_add_rough(hammerstein_scaled_mul_rough(s->trend[0],
         hammerstein_pack(1063004406, -30)), hammerstein_scaled_shift(step, -24));
@@ -788,7 +772,7 @@ hammerstein_flags hammerstein_step(
         hammerstein_scaled_hold(trend_7, &flags, HAMMERSTEIN_FLAG_OVERFLOW);
     s->trend[6] = trend6;
 
-    /* hammerstein.py:222: s.pull_power = SMOOTHING * s.pull_power + pull @ pull */
+    /* hammerstein.py:233: s.pull_power = SMOOTHING * s.pull_power + pull @ pull */
     const hammerstein_scaled pull_power_part =
         hammerstein_scaled_mul_rough(s->pull_power, hammerstein_pack(1063004406, -30));
     const hammerstein_scaled pull_power_part_2 =
@@ -816,7 +800,7 @@ hammerstein_flags hammerstein_step(
         hammerstein_scaled_hold(pull_power, &flags, HAMMERSTEIN_FLAG_OVERFLOW);
     s->pull_power = pull_power_2;
 
-    /* hammerstein.py:223: s.youth *= 1 - 1 / YOUTH_STEPS */
+    /* hammerstein.py:234: s.youth *= 1 - 1 / YOUTH_STEPS */
     const hammerstein_scaled youth_2 =
         hammerstein_scaled_mul_rough(youth, hammerstein_pack(1071057469, -30));
     const hammerstein_scaled youth_3 =
@@ -824,13 +808,13 @@ hammerstein_flags hammerstein_step(
         hammerstein_pack(536870912, -29), &flags, HAMMERSTEIN_FLAG_STATE_BOUND);
     s->youth = youth_3;
 
-    /* hammerstein.py:224: noise = (NOISE_SHARE * s.pull_power + SILENCE / (1 - SMOOTHING)) / (1
+    /* hammerstein.py:235: noise = (NOISE_SHARE * s.pull_power + SILENCE / (1 - SMOOTHING)) / (1
      * - SMOOTHING) */
     const hammerstein_scaled noise =
         hammerstein_scaled_add_rough(hammerstein_scaled_shift(pull_power, 1),
         hammerstein_pack(562949953, -49));
 
-    /* hammerstein.py:225: return 1 - (1 - s.youth) * (noise / (s.trend @ s.trend + noise)) */
+    /* hammerstein.py:236: return 1 - (1 - s.youth) * (noise / (s.trend @ s.trend + noise)) */
     const hammerstein_scaled sum = hammerstein_scaled_add_rough(hammerstein_scaled_negate(youth_2),
         hammerstein_pack(536870912, -29));
     const hammerstein_scaled sum_2 =
@@ -854,7 +838,7 @@ hammerstein_flags hammerstein_step(
         hammerstein_scaled_add_rough(hammerstein_scaled_negate(product_3),
         hammerstein_pack(536870912, -29));
 
-    /* hammerstein.py:204: targets = _solve(np.eye(len(errors)) + DAMPING * step * gram, step *
+    /* hammerstein.py:215: targets = _solve(np.eye(len(errors)) + DAMPING * step * gram, step *
      * errors) */
     const hammerstein_scaled targets_part =
         hammerstein_scaled_mul_rough(hammerstein_scaled_mul_rough(sum_8,
@@ -864,13 +848,13 @@ hammerstein_flags hammerstein_step(
         hammerstein_pack(536870912, -29));
     const hammerstein_scaled targets_2 = hammerstein_scaled_mul_rough(sum_8, errors_scaled);
 
-    /* hammerstein.py:238: return right / matrix[0, 0] */
+    /* hammerstein.py:249: return right / matrix[0, 0] */
     const hammerstein_scaled inverse_3 =
         hammerstein_scaled_reciprocal(hammerstein_scaled_normalise(targets), &flags,
         HAMMERSTEIN_FLAG_DIVIDE_BY_ZERO);
     const hammerstein_scaled product_4 = hammerstein_scaled_mul_rough(targets_2, inverse_3);
 
-    /* hammerstein.py:205: s.P.scale(1 / FORGETTING + YOUTH_FORGETTING * s.youth) */
+    /* hammerstein.py:216: s.P.scale(1 / FORGETTING + YOUTH_FORGETTING * s.youth) */
     const hammerstein_scaled sum_9 =
         hammerstein_scaled_add_rough(hammerstein_scaled_mul_rough(youth_2,
         hammerstein_pack(687194767, -34)), hammerstein_pack(538486371, -29));
@@ -1375,7 +1359,7 @@ hammerstein_flags hammerstein_step(
         hammerstein_scaled_add_rough(hammerstein_scaled_mul_rough(own_gain_6, kept_19),
         hammerstein_scaled_mul_rough(P_U41_old, own_gain_7));
 
-    /* hammerstein.py:127: theta = s.theta + _projection(s, regressors, gradients[:order],
+    /* hammerstein.py:136: theta = s.theta + _projection(s, regressors, gradients[:order],
      * errors) */
     const hammerstein_scaled theta_part =
         hammerstein_scaled_shift(hammerstein_scaled_mul_rough(gain_16, product_4), -15);
@@ -1389,33 +1373,68 @@ hammerstein_flags hammerstein_step(
     /* hammerstein_model.py:108: reflection = np.clip(a[-1], -MOST_REFLECTION, MOST_REFLECTION) */
     const hammerstein_scaled reflection_part = hammerstein_scaled_normalise(theta_2);
 
-    /* hammerstein.py:127: theta = s.theta + _projection(s, regressors, gradients[:order],
+    /* hammerstein.py:136: theta = s.theta + _projection(s, regressors, gradients[:order],
      * errors) */
     const hammerstein_scaled theta_part_3 =
-        hammerstein_scaled_shift(hammerstein_scaled_mul_rough(gain_18, product_4), -15);
-    const hammerstein_scaled theta_3 =
-        hammerstein_scaled_add_rough(hammerstein_scaled_shift(hammerstein_to_scaled(s->theta[2]),
-        -23), theta_part_3);
+        hammerstein_scaled_shift(hammerstein_scaled_mul_rough(gain_18, product_4), 8);
+    /* step 2^-23, in [-162.1, 162.1] */
+    const int32_t theta_3 = s->theta[2] + hammerstein_to_fixed(theta_part_3);
+
+    /* hammerstein.py:138: weights = limit(theta[poles:], lo[poles:], hi[poles:]) */
+    const int32_t theta2 = hammerstein_limit(theta_3, -268435456, 268435456, &flags,
+        HAMMERSTEIN_FLAG_STATE_BOUND); /* step 2^-23, in [-32, 32] */
+    out->b[0] = theta2;
+    s->theta[2] = theta2;
+
+    /* hammerstein.py:136: theta = s.theta + _projection(s, regressors, gradients[:order],
+     * errors) */
     const hammerstein_scaled theta_part_4 =
-        hammerstein_scaled_shift(hammerstein_scaled_mul_rough(gain_19, product_4), -15);
-    const hammerstein_scaled theta_4 =
-        hammerstein_scaled_add_rough(hammerstein_scaled_shift(hammerstein_to_scaled(s->theta[3]),
-        -23), theta_part_4);
+        hammerstein_scaled_shift(hammerstein_scaled_mul_rough(gain_19, product_4), 8);
+    /* step 2^-23, in [-162.1, 162.1] */
+    const int32_t theta_4 = s->theta[3] + hammerstein_to_fixed(theta_part_4);
+
+    /* hammerstein.py:138: weights = limit(theta[poles:], lo[poles:], hi[poles:]) */
+    const int32_t theta3 = hammerstein_limit(theta_4, -268435456, 268435456, &flags,
+        HAMMERSTEIN_FLAG_STATE_BOUND); /* step 2^-23, in [-32, 32] */
+    out->b[1] = theta3;
+    s->theta[3] = theta3;
+
+    /* hammerstein.py:136: theta = s.theta + _projection(s, regressors, gradients[:order],
+     * errors) */
     const hammerstein_scaled theta_part_5 =
-        hammerstein_scaled_shift(hammerstein_scaled_mul_rough(gain_20, product_4), -15);
-    const hammerstein_scaled theta_5 =
-        hammerstein_scaled_add_rough(hammerstein_scaled_shift(hammerstein_to_scaled(s->theta[4]),
-        -23), theta_part_5);
+        hammerstein_scaled_shift(hammerstein_scaled_mul_rough(gain_20, product_4), 8);
+    /* step 2^-23, in [-162.1, 162.1] */
+    const int32_t theta_5 = s->theta[4] + hammerstein_to_fixed(theta_part_5);
+
+    /* hammerstein.py:138: weights = limit(theta[poles:], lo[poles:], hi[poles:]) */
+    const int32_t theta4 = hammerstein_limit(theta_5, -268435456, 268435456, &flags,
+        HAMMERSTEIN_FLAG_STATE_BOUND); /* step 2^-23, in [-32, 32] */
+    s->theta[4] = theta4;
+
+    /* hammerstein.py:136: theta = s.theta + _projection(s, regressors, gradients[:order],
+     * errors) */
     const hammerstein_scaled theta_part_6 =
-        hammerstein_scaled_shift(hammerstein_scaled_mul_rough(gain_21, product_4), -15);
-    const hammerstein_scaled theta_6 =
-        hammerstein_scaled_add_rough(hammerstein_scaled_shift(hammerstein_to_scaled(s->theta[5]),
-        -23), theta_part_6);
+        hammerstein_scaled_shift(hammerstein_scaled_mul_rough(gain_21, product_4), 8);
+    /* step 2^-23, in [-162.1, 162.1] */
+    const int32_t theta_6 = s->theta[5] + hammerstein_to_fixed(theta_part_6);
+
+    /* hammerstein.py:138: weights = limit(theta[poles:], lo[poles:], hi[poles:]) */
+    const int32_t theta5 = hammerstein_limit(theta_6, -268435456, 268435456, &flags,
+        HAMMERSTEIN_FLAG_STATE_BOUND); /* step 2^-23, in [-32, 32] */
+    out->p[1] = theta5;
+    s->theta[5] = theta5;
+
+    /* hammerstein.py:136: theta = s.theta + _projection(s, regressors, gradients[:order],
+     * errors) */
     const hammerstein_scaled theta_part_7 =
-        hammerstein_scaled_shift(hammerstein_scaled_mul_rough(own_gain_7, product_4), -15);
-    const hammerstein_scaled theta_7 =
-        hammerstein_scaled_add_rough(hammerstein_scaled_shift(hammerstein_to_scaled(s->theta[6]),
-        -23), theta_part_7);
+        hammerstein_scaled_shift(hammerstein_scaled_mul_rough(own_gain_7, product_4), 8);
+    /* step 2^-23, in [-162.1, 162.1] */
+    const int32_t theta_7 = s->theta[6] + hammerstein_to_fixed(theta_part_7);
+
+    /* hammerstein.py:138: weights = limit(theta[poles:], lo[poles:], hi[poles:]) */
+    const int32_t theta6 = hammerstein_limit(theta_7, -268435456, 268435456, &flags,
+        HAMMERSTEIN_FLAG_STATE_BOUND); /* step 2^-23, in [-32, 32] */
+    s->theta[6] = theta6;
 
     /* hammerstein_model.py:108: reflection = np.clip(a[-1], -MOST_REFLECTION, MOST_REFLECTION) */
     const hammerstein_scaled reflection_part_2 =
@@ -1482,34 +1501,18 @@ hammerstein_flags hammerstein_step(
     s->theta[0] = theta0;
 
     /* hammerstein_model.py:60: polynomial = p @ (self.d.unit * expansion) */
-    const hammerstein_scaled polynomial_part =
-        hammerstein_scaled_add_rough(theta_5,
-        hammerstein_scaled_negate(hammerstein_scaled_shift(theta_6, 2)));
-    const hammerstein_scaled polynomial = hammerstein_scaled_negate(polynomial_part);
-    const hammerstein_scaled polynomial_2 =
-        hammerstein_scaled_add_rough(theta_5,
-        hammerstein_scaled_negate(hammerstein_scaled_shift(theta_6, 3)));
+    const int32_t polynomial = -(theta4 - theta5 * 4); /* step 5.96e-07, in [-800, 800] */
+    out->p[0] = (theta4 >> 1) - theta5 * 4;
 
     /* hammerstein_model.py:61: constant = self.d.unit * offset + polynomial[0] * (1 + sum(b)) +
      * self.d.rest * (1 + sum(a)) */
-    const hammerstein_scaled constant_part =
-        hammerstein_scaled_add_rough(hammerstein_scaled_add_rough(theta_3, theta_4),
-        hammerstein_pack(536870912, -29));
-    const hammerstein_scaled constant_part_2 =
-        hammerstein_scaled_normalise(hammerstein_scaled_mul_rough(polynomial, constant_part));
-    const hammerstein_scaled constant_part_3 =
-        hammerstein_scaled_hold(constant_part_2, &flags, HAMMERSTEIN_FLAG_OVERFLOW);
-    const hammerstein_scaled constant_part_4 =
-        hammerstein_scaled_add_rough(theta_7,
-        hammerstein_scaled_shift(hammerstein_to_scaled(a0), -27));
-    const hammerstein_scaled constant_part_5 =
-        hammerstein_scaled_add_rough(constant_part_4, hammerstein_scaled_shift(reflection, 2));
-    const hammerstein_scaled constant_part_6 =
-        hammerstein_scaled_add_rough(constant_part_5, hammerstein_pack(536870912, -27));
-    const hammerstein_scaled constant =
-        hammerstein_scaled_add_rough(constant_part_6, hammerstein_scaled_shift(constant_part_3, 2));
+    const int32_t constant_part =
+        hammerstein_limit(hammerstein_to_fixed(hammerstein_scaled_shift(reflection, 27)),
+        -143612968, 143612968, &flags, HAMMERSTEIN_FLAG_OVERFLOW);
+    out->offset = ((theta6 * 4 + (a0 >> 2) + constant_part + 134217728) >> 10)
+        + hammerstein_mul_high(polynomial, (theta2 + theta3 + 8388608) * 2) * 4;
 
-    /* hammerstein.py:133: return {**model.physical(s.theta), "prediction": model.d.rest +
+    /* hammerstein.py:144: return {**model.physical(s.theta), "prediction": model.d.rest +
      * model.d.unit * prediction} */
     out->prediction = prediction + 131072;
 
@@ -1522,65 +1525,6 @@ hammerstein_flags hammerstein_step(
     const int32_t a1 = hammerstein_limit(value_12, -574451875, 574451875, &flags,
         HAMMERSTEIN_FLAG_OVERFLOW);
     out->a[1] = a1;
-
-    /* hammerstein.py:10: the declared bounds */
-    /* step 2^-23, in [-32, 32] */
-    const int32_t theta2 = hammerstein_limit(hammerstein_to_fixed(hammerstein_scaled_shift(theta_3,
-        23)), -268435456, 268435456, &flags, HAMMERSTEIN_FLAG_STATE_BOUND);
-
-    /* The state, for the next step. */
-    s->theta[2] = theta2;
-
-    /* hammerstein.py:10: the declared bounds */
-    /* step 2^-23, in [-32, 32] */
-    const int32_t theta3 = hammerstein_limit(hammerstein_to_fixed(hammerstein_scaled_shift(theta_4,
-        23)), -268435456, 268435456, &flags, HAMMERSTEIN_FLAG_STATE_BOUND);
-
-    /* The state, for the next step. */
-    s->theta[3] = theta3;
-
-    /* hammerstein.py:10: the declared bounds */
-    /* step 2^-23, in [-32, 32] */
-    const int32_t theta4 = hammerstein_limit(hammerstein_to_fixed(hammerstein_scaled_shift(theta_5,
-        23)), -268435456, 268435456, &flags, HAMMERSTEIN_FLAG_STATE_BOUND);
-
-    /* The state, for the next step. */
-    s->theta[4] = theta4;
-
-    /* hammerstein.py:10: the declared bounds */
-    /* step 2^-23, in [-32, 32] */
-    const int32_t theta5 = hammerstein_limit(hammerstein_to_fixed(hammerstein_scaled_shift(theta_6,
-        23)), -268435456, 268435456, &flags, HAMMERSTEIN_FLAG_STATE_BOUND);
-
-    /* The state, for the next step. */
-    s->theta[5] = theta5;
-
-    /* hammerstein.py:10: the declared bounds */
-    /* step 2^-23, in [-32, 32] */
-    const int32_t theta6 = hammerstein_limit(hammerstein_to_fixed(hammerstein_scaled_shift(theta_7,
-        23)), -268435456, 268435456, &flags, HAMMERSTEIN_FLAG_STATE_BOUND);
-
-    /* The state, for the next step. */
-    s->theta[6] = theta6;
-
-    /* The outputs. */
-    const int32_t b0 = hammerstein_limit(hammerstein_to_fixed(hammerstein_scaled_shift(theta_3,
-        17)), -628306739, 628306739, &flags, HAMMERSTEIN_FLAG_OVERFLOW);
-    out->b[0] = b0;
-    const int32_t b1 = hammerstein_limit(hammerstein_to_fixed(hammerstein_scaled_shift(theta_4,
-        18)), -892547891, 892547891, &flags, HAMMERSTEIN_FLAG_OVERFLOW);
-    out->b[1] = b1;
-    const int32_t p0 =
-        hammerstein_limit(hammerstein_to_fixed(hammerstein_scaled_shift(polynomial_2, 18)),
-        -669410918, 669410918, &flags, HAMMERSTEIN_FLAG_OVERFLOW);
-    out->p[0] = p0;
-    const int32_t p1 = hammerstein_limit(hammerstein_to_fixed(hammerstein_scaled_shift(theta_6,
-        21)), -662700032, 662700032, &flags, HAMMERSTEIN_FLAG_OVERFLOW);
-    out->p[1] = p1;
-    const int32_t offset =
-        hammerstein_limit(hammerstein_to_fixed(hammerstein_scaled_shift(constant, 15)), -563714457,
-        563714457, &flags, HAMMERSTEIN_FLAG_OVERFLOW);
-    out->offset = offset;
 
     /* The state, for the next step. */
     s->theta[1] = held_3 * 2;

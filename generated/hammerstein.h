@@ -15,7 +15,7 @@ extern "C" {
 #endif
 
 /* Changes whenever the code does. */
-#define HAMMERSTEIN_HASH 0x9be10be8UL
+#define HAMMERSTEIN_HASH 0x1ce23213UL
 /* Steps a second that the spec is written for. */
 #define HAMMERSTEIN_RATE_HZ 0.25
 
@@ -56,25 +56,25 @@ typedef struct {
 
 typedef struct {
     /* [0] count * 2^-29, in [-2.14, 2.14]; tolerance 0.0078 rms after 500 steps; error measured
-     *   up to 0.00076 */
+     *   up to 0.0011 */
     /* [1] count * 2^-29, in [-1.07, 1.07]; tolerance 0.0078 rms after 500 steps; error measured
-     *   up to 0.00073 */
+     *   up to 0.0011 */
     int32_t a[2];
-    /* [0] count * 2^-17, in [-4793.6, 4793.6]; tolerance 0.031 rms after 500 steps; error
-     *   measured up to 0.0061 */
-    /* [1] count * 2^-18, in [-3404.8, 3404.8]; tolerance 0.031 rms after 500 steps; error
-     *   measured up to 0.0023 */
+    /* [0] count * 2^-23, in [-32, 32]; tolerance 0.031 rms after 500 steps; error measured up to
+     *   0.011 */
+    /* [1] count * 2^-23, in [-32, 32]; tolerance 0.031 rms after 500 steps; error measured up to
+     *   0.0054 */
     int32_t b[2];
-    /* [0] count * 2^-18, in [-2553.6, 2553.6]; tolerance 0.07 rms after 500 steps; error
-     *   measured up to 0.00038 */
-    /* [1] count * 3.815e-07, in [-252.8, 252.8]; tolerance 0.0063 rms after 500 steps; error
-     *   measured up to 2.9e-05 */
+    /* [0] count * 2^-22, in [-288, 288]; tolerance 0.07 rms after 500 steps; error measured up
+     *   to 0.00069 */
+    /* [1] count * 9.537e-08, in [-25.6, 25.6]; tolerance 0.0063 rms after 500 steps; error
+     *   measured up to 5.2e-05 */
     int32_t p[2];
-    /* count * 3.815e-05 V, in [-21504, 21504]; tolerance 0.24 rms after 500 steps; error
+    /* count * 3.815e-05 V, in [-52052, 52062]; tolerance 0.24 rms after 500 steps; error
      *   measured up to 0.0011 */
     int32_t offset;
     /* count * 3.815e-05 V, in [0, 10]; tolerance 0.0024 rms after 500 steps; error measured up
-     *   to 0.00045 */
+     *   to 0.00092 */
     int32_t prediction;
 } hammerstein_output;
 
@@ -87,28 +87,25 @@ typedef struct {
 #define HAMMERSTEIN_OUT_A_MAX_1 574451875
 #define HAMMERSTEIN_OUT_A_UNIT ""
 
-#define HAMMERSTEIN_OUT_B_SCALE_0 7.62939453125e-06
-#define HAMMERSTEIN_OUT_B_SCALE_1 3.814697265625e-06
+#define HAMMERSTEIN_OUT_B_SCALE 1.19209289550781e-07
 #define HAMMERSTEIN_OUT_B_OFFSET 0.0
-#define HAMMERSTEIN_OUT_B_MIN_0 (-628306739)
-#define HAMMERSTEIN_OUT_B_MIN_1 (-892547891)
-#define HAMMERSTEIN_OUT_B_MAX_0 628306739
-#define HAMMERSTEIN_OUT_B_MAX_1 892547891
+#define HAMMERSTEIN_OUT_B_MIN (-268435456)
+#define HAMMERSTEIN_OUT_B_MAX 268435456
 #define HAMMERSTEIN_OUT_B_UNIT ""
 
-#define HAMMERSTEIN_OUT_P_SCALE_0 3.814697265625e-06
-#define HAMMERSTEIN_OUT_P_SCALE_1 3.814697265625e-07
+#define HAMMERSTEIN_OUT_P_SCALE_0 2.38418579101562e-07
+#define HAMMERSTEIN_OUT_P_SCALE_1 9.5367431640625e-08
 #define HAMMERSTEIN_OUT_P_OFFSET 0.0
-#define HAMMERSTEIN_OUT_P_MIN_0 (-669410918)
-#define HAMMERSTEIN_OUT_P_MIN_1 (-662700032)
-#define HAMMERSTEIN_OUT_P_MAX_0 669410918
-#define HAMMERSTEIN_OUT_P_MAX_1 662700032
+#define HAMMERSTEIN_OUT_P_MIN_0 (-1207959552)
+#define HAMMERSTEIN_OUT_P_MIN_1 (-268435456)
+#define HAMMERSTEIN_OUT_P_MAX_0 1207959552
+#define HAMMERSTEIN_OUT_P_MAX_1 268435456
 #define HAMMERSTEIN_OUT_P_UNIT ""
 
 #define HAMMERSTEIN_OUT_OFFSET_SCALE 3.814697265625e-05
 #define HAMMERSTEIN_OUT_OFFSET_OFFSET 0.0
-#define HAMMERSTEIN_OUT_OFFSET_MIN (-563714457)
-#define HAMMERSTEIN_OUT_OFFSET_MAX 563714457
+#define HAMMERSTEIN_OUT_OFFSET_MIN (-1364487050)
+#define HAMMERSTEIN_OUT_OFFSET_MAX 1364749193
 #define HAMMERSTEIN_OUT_OFFSET_UNIT "V"
 
 #define HAMMERSTEIN_OUT_PREDICTION_SCALE 3.814697265625e-05

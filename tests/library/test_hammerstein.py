@@ -220,3 +220,12 @@ def test_a_bad_argument_is_named(options, cause):
 def test_a_bad_signal_is_named(x, cause):
     with pytest.raises(qs.SpecError, match=f"x must .*{cause}"):
         qs.Hammerstein(x, signal(1), poles=1, zeros=1, degree=1)
+
+
+def test_outputs_keep_to_the_bounds_on_a_step_that_would_pass_them():
+    # A plant whose gain is far past the bound on p, which is 32 D / X.
+    volts = signal(4)
+    estimator = qs.Hammerstein(volts, volts, poles=0, zeros=0, degree=1, theta0=[31.9])
+    x = np.random.default_rng(0).uniform(-0.06, 0.06, 200)
+    result = estimator.run({"x": x, "d": 60 * x}, on="reference")
+    assert result["p"].max() == pytest.approx(32, abs=1e-12)

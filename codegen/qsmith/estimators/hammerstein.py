@@ -10,12 +10,19 @@ from numpy.typing import ArrayLike
 from qsmith.api import Estimator, estimator
 from qsmith.errors import SpecError
 from qsmith.estimators import excitation
-from qsmith.estimators.common import RateOptions, require_count, require_signal, rounded, settings
+from qsmith.estimators.common import (
+    RateOptions,
+    bounds_of,
+    require_count,
+    require_signal,
+    rounded,
+    settings,
+)
 from qsmith.estimators.covariance import Covariance
 from qsmith.estimators.hammerstein_model import REACH, Model, Scale, stabilised
 from qsmith.estimators.hammerstein_scenarios import scenarios
 from qsmith.spec.declarations import State, Tolerance
-from qsmith.spec.language import array, flag, loop, present, when
+from qsmith.spec.language import array, flag, limit, loop, present, when
 from qsmith.spec.signal import Signal
 
 MAX_POLES, MAX_ZEROS, MAX_DEGREE, MAX_ORDER = 8, 12, 5, 4
@@ -75,10 +82,12 @@ def Hammerstein(
     feeds_back = error == "output" and poles > 0
     quantum = (float(d.resolution) / model.d.unit) ** 2 + SILENCE
     usual, extreme = scenarios(model, x, d)
+    states = _states(model, order, theta0)
+    lo, hi = bounds_of(states["theta"])
 
     @estimator(
         inputs=inputs,
-        state=_states(model, order, theta0),
+        state=states,
         units={"offset": str(d.units), "prediction": str(d.units)},
         flags={"poor_fit": "the model has lately predicted d worse than its mean does"},
         stress=[*excitation.stress(inputs), *extreme],
@@ -125,7 +134,9 @@ def Hammerstein(
             gradients = np.vstack([gradient, s.gradients])
             errors = readings[:order] - fitted
             theta = s.theta + _projection(s, regressors, gradients[:order], errors)
-            s.theta = np.append(stabilised(theta[:poles]), theta[poles:]) if poles else theta
+            # The outputs are made from θ, so its bounds cannot wait for the end of the step.
+            weights = limit(theta[poles:], lo[poles:], hi[poles:])
+            s.theta = np.append(stabilised(theta[:poles]), weights) if poles else weights
             s.powers, s.readings, s.gradients = powers[:-1], readings[:-1], gradients[:-1]
             s.misses = np.append(miss, s.misses[:-1])
 
@@ -167,8 +178,8 @@ def _tolerances(model: Model) -> dict[str, Tolerance]:
     limits = {name: PARAMETER_RMS * size for name, size in sizes.items()}
     limits["prediction"] = PREDICTION_RMS * model.d.unit
     return {
-        name: Tolerance(rms=rounded(limit, 2), after=SETTLED, firm=False)
-        for name, limit in limits.items()
+        name: Tolerance(rms=rounded(most, 2), after=SETTLED, firm=False)
+        for name, most in limits.items()
     }
 
 
