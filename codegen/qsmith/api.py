@@ -149,7 +149,7 @@ def check(
         )
     if not isinstance(estimator, Estimator):
         raise QsmithError(f"qs.check takes an estimator, not {estimator!r}.")
-    sources: Any = [] if data is None else data if isinstance(data, list | tuple) else [data]
+    sources = _listed(data)
     if data is not None and not sources:
         raise QsmithError("The list of data to check is empty. Leave it out to use scenarios.")
     if start is not None and not sources:

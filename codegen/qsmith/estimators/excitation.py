@@ -84,10 +84,7 @@ def linear_response(random: Random, rows: Floats, lo: Floats, hi: Floats, y: Sig
     towards = lo + direction * (hi - lo) - centre
     swing = np.einsum("ij,j->i", rows, towards)
     room = 0.7 * float(np.maximum(-y.lo, y.hi))
-    clean = np.einsum("ij,j->i", rows, centre) + swing * min(1.0, room / (abs(swing).max() or room))
-    return measured(
-        y,
-        clean
-        + (0.02 * swing.std() * min(1.0, room / (abs(swing).max() or room)) + y.resolution)
-        * random.standard_normal(len(rows)),
-    )
+    share = min(1.0, room / (abs(swing).max() or room))
+    clean = np.einsum("ij,j->i", rows, centre) + swing * share
+    noise = 0.02 * swing.std() * share + y.resolution
+    return measured(y, clean + noise * random.standard_normal(len(rows)))
