@@ -14,6 +14,7 @@ from numpy.testing import assert_allclose
 
 import qsmith as qs
 from c_tools import SANITIZE, assert_clean, require, run_program
+from qsmith.analysis.guide import coarse
 
 each_estimator = pytest.mark.parametrize("estimator", ALL, ids=lambda e: e.name)
 each_target = pytest.mark.parametrize("target", ["cortex-m0", "cortex-m4"])
@@ -136,3 +137,8 @@ def test_statements_quote_the_spec_and_use_its_names():
     source = units.files()["units.c"]
     assert re.search(r"/\* c_specimens.py:\d+: s.y \+= 0.3 \* \(t - s.y\)", source)
     assert "s->y = " in source
+
+
+def test_a_zero_bound_has_no_sign_whichever_zero_came_first():
+    coarse.cache_clear()
+    assert [f"{coarse(zero):g}" for zero in (-0.0, 0.0)] == ["0", "0"]

@@ -51,7 +51,7 @@ def coarse(x: float, digits: int = 3) -> float:
     The nudge moves the steps off round numbers, on which exact results tend to fall.
     """
     if not x or not math.isfinite(x):
-        return x
+        return x + 0.0  # never -0.0, which the cache cannot tell from 0.0
     mantissa, exponent = f"{abs(x) * (1 + 1e-7):.15e}".split("e")
     kept = math.ceil(float(mantissa) * 10 ** (digits - 1))
     return math.copysign(float(f"{kept}e{int(exponent) - digits + 1}"), x)
