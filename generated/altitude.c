@@ -86,7 +86,7 @@ ALTITUDE_INLINE int32_t altitude_exponent(altitude_scaled a)
 /* The leading zeros of a five-bit number. */
 static const uint8_t altitude_zeros[33] = {0, 4, 3, 3, 2, 2, 2, 2, 1, 1, 1, 1, 1, 1, 1, 1};
 
-/* x * 2^exponent. */
+/* x * 2^(exponent - 30). */
 static altitude_scaled altitude_normalise(int32_t x, int32_t exponent)
 {
     const int32_t sign = x >> 31;
@@ -134,8 +134,7 @@ ALTITUDE_INLINE int32_t altitude_shift(int32_t x, int32_t up)
 /* a * x, as a plain integer. */
 static int32_t altitude_scaled_times(altitude_scaled a, int32_t x)
 {
-    return altitude_shift(altitude_mul_high(2 * altitude_mantissa(a), x), altitude_exponent(a)
-        + 31);
+    return altitude_shift(altitude_mul_high(2 * altitude_mantissa(a), x), altitude_exponent(a) + 1);
 }
 
 ALTITUDE_INLINE altitude_scaled altitude_scaled_shift(altitude_scaled a, int32_t up)
@@ -191,7 +190,8 @@ ALTITUDE_INLINE altitude_scaled altitude_scaled_limit(
     const int32_t top = has_negatives
         && low_size < altitude_exponent(hi) ? low_size : altitude_exponent(hi);
     const bool has_zero = altitude_mantissa(lo) <= 0 && altitude_mantissa(hi) > 0;
-    if (has_zero && size < top && size >= -500 && (has_negatives || altitude_mantissa(x) >= 0)) {
+    const int32_t least = top < -300 ? -500 : top - 200;
+    if (has_zero && size < top && size >= least && (has_negatives || altitude_mantissa(x) >= 0)) {
         return x;
     }
     const altitude_scaled bounds[2] = {lo, hi};
@@ -205,7 +205,7 @@ ALTITUDE_INLINE altitude_scaled altitude_scaled_mul(altitude_scaled a, altitude_
     const int32_t y_high = altitude_factor(y >> 15), y_low = altitude_factor(y & 0x7FFF);
     const int32_t cross = (x >> 15) * y_low + (x & 0x7FFF) * y_high;
     x = (x >> 15) * y_high + altitude_round(cross, 15);
-    return altitude_pack(x, altitude_exponent(a) + altitude_exponent(b) + 30);
+    return altitude_pack(x, altitude_exponent(a) + altitude_exponent(b));
 }
 
 /* The mantissa may come out a bit short, and is rounded down. */
@@ -215,61 +215,75 @@ ALTITUDE_INLINE altitude_scaled altitude_scaled_mul_rough(altitude_scaled a, alt
     const int32_t y_high = altitude_factor(y >> 15), y_low = altitude_factor(y & 0x7FFF);
     const int32_t cross = (x >> 15) * y_low + (x & 0x7FFF) * y_high;
     x = (x >> 15) * y_high + (cross >> 15);
-    return altitude_pack(x, altitude_exponent(a) + altitude_exponent(b) + 30);
+    return altitude_pack(x, altitude_exponent(a) + altitude_exponent(b));
 }
+
+#if defined(__GNUC__)
+#define ALTITUDE_LIKELY(condition) __builtin_expect(condition, 1)
+#else
+#define ALTITUDE_LIKELY(condition) (condition)
+#endif
 
 static altitude_scaled altitude_scaled_add(altitude_scaled a, altitude_scaled b)
 {
-    int32_t large = altitude_mantissa(a), small = altitude_mantissa(b);
-    int32_t exponent = altitude_exponent(a), gap = exponent - altitude_exponent(b);
-    if (gap < 0) {
-        large = small;
-        small = altitude_mantissa(a);
-        exponent = altitude_exponent(b);
-        gap = -gap;
+    int32_t x = altitude_mantissa(a), exponent = altitude_exponent(a);
+    const int32_t y = altitude_mantissa(b), gap = exponent - altitude_exponent(b);
+    if (gap >= 0) {
+        if (ALTITUDE_LIKELY(gap < 31)) { x += (((2 * y) >> gap) + 1) >> 1; }
+    } else {
+        exponent -= gap;
+        if (ALTITUDE_LIKELY(gap > -31)) {
+            x = y + ((((2 * x) >> -gap) + 1) >> 1);
+        } else {
+            x = y;
+        }
     }
-    if (gap < 31) { large += (((2 * small) >> gap) + 1) >> 1; }
-    const int32_t top = (large < 0 ? -large : large) >> 29;
-    if (top >= 1 && top < 2) { return altitude_pack(large, exponent); }
-    return altitude_normalise(large, exponent);
+    if ((x < 0 ? -x : x) >> 29 == 1) { return altitude_pack(x, exponent); }
+    return altitude_normalise(x, exponent);
 }
 
 /* The mantissa may come out 2 bits short. */
 static altitude_scaled altitude_scaled_add_loose(altitude_scaled a, altitude_scaled b)
 {
-    int32_t large = altitude_mantissa(a), small = altitude_mantissa(b);
-    int32_t exponent = altitude_exponent(a), gap = exponent - altitude_exponent(b);
-    if (gap < 0) {
-        large = small;
-        small = altitude_mantissa(a);
-        exponent = altitude_exponent(b);
-        gap = -gap;
+    int32_t x = altitude_mantissa(a), exponent = altitude_exponent(a);
+    const int32_t y = altitude_mantissa(b), gap = exponent - altitude_exponent(b);
+    if (gap >= 0) {
+        if (ALTITUDE_LIKELY(gap < 31)) { x += (((2 * y) >> gap) + 1) >> 1; }
+    } else {
+        exponent -= gap;
+        if (ALTITUDE_LIKELY(gap > -31)) {
+            x = y + ((((2 * x) >> -gap) + 1) >> 1);
+        } else {
+            x = y;
+        }
     }
-    if (gap < 31) { large += (((2 * small) >> gap) + 1) >> 1; }
-    const int32_t top = (large < 0 ? -large : large) >> 27;
-    if (top >= 1 && top < 8) { return altitude_pack(large, exponent); }
-    return altitude_normalise(large, exponent);
+    const uint32_t fit_tops = 0x7F00007Eu; /* a bit for each value of the leading five bits */
+    if ((int32_t)(fit_tops << ((uint32_t)x >> 27)) < 0) { return altitude_pack(x, exponent); }
+    return altitude_normalise(x, exponent);
 }
 
 /* The mantissa may come out 2 bits short, and is rounded down. */
 static altitude_scaled altitude_scaled_add_rough(altitude_scaled a, altitude_scaled b)
 {
-    int32_t large = altitude_mantissa(a), small = altitude_mantissa(b);
-    int32_t exponent = altitude_exponent(a), gap = exponent - altitude_exponent(b);
-    if (gap < 0) {
-        large = small;
-        small = altitude_mantissa(a);
-        exponent = altitude_exponent(b);
-        gap = -gap;
+    int32_t x = altitude_mantissa(a), exponent = altitude_exponent(a);
+    const int32_t y = altitude_mantissa(b), gap = exponent - altitude_exponent(b);
+    if (gap >= 0) {
+        if (ALTITUDE_LIKELY(gap < 31)) { x += y >> gap; }
+    } else {
+        exponent -= gap;
+        if (ALTITUDE_LIKELY(gap > -31)) {
+            x = y + (x >> -gap);
+        } else {
+            x = y;
+        }
     }
-    if (gap < 31) { large += small >> gap; }
-    const int32_t top = (large < 0 ? -large : large) >> 27;
-    if (top >= 1 && top < 8) { return altitude_pack(large, exponent); }
-    return altitude_normalise(large, exponent);
+    const uint32_t fit_tops = 0x7F00007Eu; /* a bit for each value of the leading five bits */
+    if ((int32_t)(fit_tops << ((uint32_t)x >> 27)) < 0) { return altitude_pack(x, exponent); }
+    return altitude_normalise(x, exponent);
 }
 
 /* 16 bits by a straight line and two Newton steps, and then a step on the whole mantissa. */
-static altitude_scaled altitude_scaled_reciprocal(altitude_scaled a, altitude_flags *flags,
+static altitude_scaled altitude_scaled_reciprocal_rough(altitude_scaled a, altitude_flags *flags,
     altitude_flags flag)
 {
     const int32_t x = altitude_mantissa(a);
@@ -277,24 +291,21 @@ static altitude_scaled altitude_scaled_reciprocal(altitude_scaled a, altitude_fl
         *flags |= flag;
         return altitude_pack(0, -1048576);
     }
-    const uint32_t size = (uint32_t)(x < 0 ? -x : x), high = size >> 14;
+    const int32_t sign = x >> 31;
+    const uint32_t size = (uint32_t)((x ^ sign) - sign), high = size >> 14;
     uint32_t guess = 92521u - ((high * (uint32_t)altitude_factor(61681)) >> 16);
     guess = (guess * ((0u - high * guess) >> 16)) >> 15;
-    guess = (guess * ((0u - high * guess) >> 16)) >> 15;
-    const uint32_t low_part = ((size & 0x3FFFu) * guess) >> 4;
-    const int32_t residual = (int32_t)(((0x80000000u - high * guess) << 10) - low_part);
-    const int32_t top = residual >> 14, rest = (residual & 0x3FFF) + ((top * top) >> 13);
-    const int32_t correction = top * (int32_t)guess + (int32_t)(((uint32_t)rest * guess) >> 14);
-    int32_t inverse = (int32_t)(guess << 14) + altitude_round(correction, 13);
-    if (inverse >> 29 != 1) { inverse = inverse >> 29 ? 0x3FFFFFFF : 0x20000000; }
-    return altitude_pack(x < 0 ? -inverse : inverse, -59 - altitude_exponent(a));
+    guess += (uint32_t)(((int32_t)guess * ((int32_t)(0x80000000u - high * guess) >> 12)) >> 19);
+    const int32_t residual = (int32_t)(0u - size * guess); /* from 2^45, which wraps to 0 */
+    const int32_t inverse = (int32_t)(guess << 14) + (((residual >> 15) * (int32_t)guess) >> 16);
+    return altitude_pack((inverse ^ sign) - sign, 1 - altitude_exponent(a));
 }
 
 void altitude_init(altitude_state *s)
 {
     s->kalman_P_U_1 = altitude_pack(0, -1048576);
-    s->kalman_P_D[0] = altitude_pack(834668213, -10);
-    s->kalman_P_D[1] = altitude_pack(969408512, -30);
+    s->kalman_P_D[0] = altitude_pack(834668213, 20);
+    s->kalman_P_D[1] = altitude_pack(969408512, 0);
     s->kalman_x[0] = 0;
     s->kalman_x[1] = 0;
 }
@@ -332,15 +343,15 @@ altitude_flags altitude_step(altitude_state *s, const altitude_input *in, altitu
 
     /* covariance.py:228: rows = array(np.hstack([F + F @ self._upper, spread])) */
     const altitude_scaled rows = altitude_scaled_add_loose(s->kalman_P_U_1,
-        altitude_pack(536870912, -35));
+        altitude_pack(536870912, -5));
 
     /* covariance.py:218: s.D[j] = variance = weighted @ row */
-    const altitude_scaled D = altitude_scaled_add(s->kalman_P_D[1], altitude_pack(536870912, -40));
+    const altitude_scaled D = altitude_scaled_add(s->kalman_P_D[1], altitude_pack(536870912, -10));
 
     /* covariance.py:220: shares = weighted / (variance if is_noisy else np.where(variance > 0,
      * variance, 1.0)) */
-    const altitude_scaled shares = altitude_scaled_reciprocal(altitude_mantissa(D) > 0 ? D
-        : altitude_pack(969408512, -30), &flags, ALTITUDE_FLAG_DIVIDE_BY_ZERO);
+    const altitude_scaled shares = altitude_scaled_reciprocal_rough(altitude_mantissa(D) > 0 ? D
+        : altitude_pack(969408512, 0), &flags, ALTITUDE_FLAG_DIVIDE_BY_ZERO);
     const altitude_scaled shares_2 = altitude_scaled_mul(s->kalman_P_D[1], shares);
 
     /* covariance.py:221: coupling = rows[above] @ shares */
@@ -352,7 +363,7 @@ altitude_flags altitude_step(altitude_state *s, const altitude_input *in, altitu
     const altitude_scaled rows_part = altitude_scaled_negate(coupling);
     const altitude_scaled rows_2 = altitude_scaled_add_rough(rows, rows_part);
     const altitude_scaled rows_3 = altitude_scaled_add_rough(rows_part,
-        altitude_pack(536870912, -36));
+        altitude_pack(536870912, -6));
 
     /* covariance.py:217: weighted = weights * row */
     const altitude_scaled weighted = altitude_scaled_mul_rough(s->kalman_P_D[1], rows_2);
@@ -372,13 +383,13 @@ altitude_flags altitude_step(altitude_state *s, const altitude_input *in, altitu
     if (in->pressure_valid) {
         /* covariance.py:175: spread = before + weighted * f[j] */
         const altitude_scaled spread = altitude_scaled_add_loose(D_2,
-            altitude_pack(1059007798, -32));
+            altitude_pack(1059007798, -2));
 
         /* covariance.py:176: kept = before / spread */
         const altitude_scaled kept = altitude_scaled_normalise(spread);
-        const altitude_scaled kept_2 = altitude_scaled_reciprocal(kept, &flags,
+        const altitude_scaled kept_2 = altitude_scaled_reciprocal_rough(kept, &flags,
             ALTITUDE_FLAG_DIVIDE_BY_ZERO);
-        const altitude_scaled kept_3 = altitude_scaled_mul(kept_2, altitude_pack(1059007798, -32));
+        const altitude_scaled kept_3 = altitude_scaled_mul(kept_2, altitude_pack(1059007798, -2));
 
         /* covariance.py:177: own_gain = weighted / spread */
         const altitude_scaled own_gain = altitude_scaled_mul_rough(D_2, kept_2);
@@ -396,7 +407,7 @@ altitude_flags altitude_step(altitude_state *s, const altitude_input *in, altitu
 
         /* covariance.py:176: kept = before / spread */
         const altitude_scaled kept_4 =
-            altitude_scaled_reciprocal(altitude_scaled_normalise(spread_2), &flags,
+            altitude_scaled_reciprocal_rough(altitude_scaled_normalise(spread_2), &flags,
             ALTITUDE_FLAG_DIVIDE_BY_ZERO);
         const altitude_scaled kept_5 = altitude_scaled_mul(kept, kept_4);
 
@@ -462,15 +473,15 @@ altitude_flags altitude_step(altitude_state *s, const altitude_input *in, altitu
     out->climb = kalman_x1;
     s->kalman_x[1] = kalman_x1;
     const altitude_scaled kalman_P_U1 =
-        altitude_scaled_limit(U, altitude_pack(-601183572, 13), altitude_pack(601183574, 13),
+        altitude_scaled_limit(U, altitude_pack(-601183572, 43), altitude_pack(601183574, 43),
         &flags, ALTITUDE_FLAG_STATE_BOUND);
     s->kalman_P_U_1 = kalman_P_U1;
     const altitude_scaled kalman_P_D0 =
-        altitude_scaled_limit(D_3, altitude_pack(0, -1048576), altitude_pack(834668214, -6),
+        altitude_scaled_limit(D_3, altitude_pack(0, -1048576), altitude_pack(834668214, 24),
         &flags, ALTITUDE_FLAG_STATE_BOUND);
     s->kalman_P_D[0] = kalman_P_D0;
     const altitude_scaled kalman_P_D1 =
-        altitude_scaled_limit(D_4, altitude_pack(0, -1048576), altitude_pack(665640000, -11),
+        altitude_scaled_limit(D_4, altitude_pack(0, -1048576), altitude_pack(665640000, 19),
         &flags, ALTITUDE_FLAG_STATE_BOUND);
     s->kalman_P_D[1] = kalman_P_D1;
 

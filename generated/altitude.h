@@ -16,7 +16,7 @@ extern "C" {
 #endif
 
 /* Changes whenever the code does. */
-#define ALTITUDE_HASH 0x66cfdb16UL
+#define ALTITUDE_HASH 0x018970b3UL
 /* Steps a second that the spec is written for. */
 #define ALTITUDE_RATE_HZ 43
 
@@ -31,7 +31,7 @@ typedef uint16_t altitude_flags;
 #define ALTITUDE_FLAG_INDEX_RANGE    0x0040u /* never raised here */
 #define ALTITUDE_FLAG_INNER_RANGE    0x0080u /* an inner estimator's input was clamped */
 
-/* mantissa * 2^exponent, in the low and the high 32 bits, for values that span many decades. */
+/* For values that span many decades: a mantissa in the low 32 bits, and an exponent above it. */
 typedef uint64_t altitude_scaled;
 
 typedef struct {
@@ -51,7 +51,7 @@ typedef struct {
 typedef struct {
     /* count * 1.007e-05 m, in [-500, 2500]; tolerance 0.01; error measured up to 0.00024 */
     int32_t height;
-    /* count * 8.454e-07 m/s, in [-300, 300]; tolerance 0.01; error measured up to 0.00033 */
+    /* count * 8.454e-07 m/s, in [-300, 300]; tolerance 0.01; error measured up to 0.00032 */
     int32_t climb;
     /* count * 2.517e-06 m, in [-3067.5, 2664.5]; tolerance 0.02; error measured up to 0.00024 */
     int32_t innovation;
@@ -78,10 +78,10 @@ typedef struct {
 
 /* One for each instance. Only altitude_init and altitude_step should touch it. */
 typedef struct {
-    /* mantissa * 2^exponent * 1.488 */
+    /* mantissa * 2^(exponent - 30) * 1.488 */
     altitude_scaled kalman_P_U_1;
-    /* kalman_P_D[0]: mantissa * 2^exponent * 1.227 */
-    /* kalman_P_D[1]: mantissa * 2^exponent * 1.108 */
+    /* kalman_P_D[0]: mantissa * 2^(exponent - 30) * 1.227 */
+    /* kalman_P_D[1]: mantissa * 2^(exponent - 30) * 1.108 */
     altitude_scaled kalman_P_D[2];
     /* kalman_x[0]: count * 1.007e-05, in [-657, 2660], proved */
     /* kalman_x[1]: count * 8.454e-07, in [-319, 319], proved */

@@ -91,7 +91,7 @@ APA_INLINE int32_t apa_exponent(apa_scaled a)
 /* The leading zeros of a five-bit number. */
 static const uint8_t apa_zeros[33] = {0, 4, 3, 3, 2, 2, 2, 2, 1, 1, 1, 1, 1, 1, 1, 1};
 
-/* x * 2^exponent. */
+/* x * 2^(exponent - 30). */
 static apa_scaled apa_normalise(int32_t x, int32_t exponent)
 {
     const int32_t sign = x >> 31;
@@ -138,12 +138,12 @@ APA_INLINE int32_t apa_shift(int32_t x, int32_t up)
 
 APA_INLINE apa_scaled apa_to_scaled(int32_t x)
 {
-    return apa_normalise(x, 0);
+    return apa_normalise(x, 30);
 }
 
 static int32_t apa_to_fixed(apa_scaled a)
 {
-    return apa_shift(apa_mantissa(a), apa_exponent(a));
+    return apa_shift(apa_mantissa(a), apa_exponent(a) - 30);
 }
 
 APA_INLINE apa_scaled apa_scaled_shift(apa_scaled a, int32_t up)
@@ -163,45 +163,51 @@ APA_INLINE apa_scaled apa_scaled_mul_rough(apa_scaled a, apa_scaled b)
     const int32_t y_high = apa_factor(y >> 15), y_low = apa_factor(y & 0x7FFF);
     const int32_t cross = (x >> 15) * y_low + (x & 0x7FFF) * y_high;
     x = (x >> 15) * y_high + (cross >> 15);
-    return apa_pack(x, apa_exponent(a) + apa_exponent(b) + 30);
+    return apa_pack(x, apa_exponent(a) + apa_exponent(b));
 }
+
+#if defined(__GNUC__)
+#define APA_LIKELY(condition) __builtin_expect(condition, 1)
+#else
+#define APA_LIKELY(condition) (condition)
+#endif
 
 /* The mantissa may come out 2 bits short, and is rounded down. */
 static apa_scaled apa_scaled_add_rough(apa_scaled a, apa_scaled b)
 {
-    int32_t large = apa_mantissa(a), small = apa_mantissa(b);
-    int32_t exponent = apa_exponent(a), gap = exponent - apa_exponent(b);
-    if (gap < 0) {
-        large = small;
-        small = apa_mantissa(a);
-        exponent = apa_exponent(b);
-        gap = -gap;
+    int32_t x = apa_mantissa(a), exponent = apa_exponent(a);
+    const int32_t y = apa_mantissa(b), gap = exponent - apa_exponent(b);
+    if (gap >= 0) {
+        if (APA_LIKELY(gap < 31)) { x += y >> gap; }
+    } else {
+        exponent -= gap;
+        if (APA_LIKELY(gap > -31)) {
+            x = y + (x >> -gap);
+        } else {
+            x = y;
+        }
     }
-    if (gap < 31) { large += small >> gap; }
-    const int32_t top = (large < 0 ? -large : large) >> 27;
-    if (top >= 1 && top < 8) { return apa_pack(large, exponent); }
-    return apa_normalise(large, exponent);
+    const uint32_t fit_tops = 0x7F00007Eu; /* a bit for each value of the leading five bits */
+    if ((int32_t)(fit_tops << ((uint32_t)x >> 27)) < 0) { return apa_pack(x, exponent); }
+    return apa_normalise(x, exponent);
 }
 
 /* 16 bits by a straight line and two Newton steps, and then a step on the whole mantissa. */
-static apa_scaled apa_scaled_reciprocal(apa_scaled a, apa_flags *flags, apa_flags flag)
+static apa_scaled apa_scaled_reciprocal_rough(apa_scaled a, apa_flags *flags, apa_flags flag)
 {
     const int32_t x = apa_mantissa(a);
     if (x == 0) {
         *flags |= flag;
         return apa_pack(0, -1048576);
     }
-    const uint32_t size = (uint32_t)(x < 0 ? -x : x), high = size >> 14;
+    const int32_t sign = x >> 31;
+    const uint32_t size = (uint32_t)((x ^ sign) - sign), high = size >> 14;
     uint32_t guess = 92521u - ((high * (uint32_t)apa_factor(61681)) >> 16);
     guess = (guess * ((0u - high * guess) >> 16)) >> 15;
-    guess = (guess * ((0u - high * guess) >> 16)) >> 15;
-    const uint32_t low_part = ((size & 0x3FFFu) * guess) >> 4;
-    const int32_t residual = (int32_t)(((0x80000000u - high * guess) << 10) - low_part);
-    const int32_t top = residual >> 14, rest = (residual & 0x3FFF) + ((top * top) >> 13);
-    const int32_t correction = top * (int32_t)guess + (int32_t)(((uint32_t)rest * guess) >> 14);
-    int32_t inverse = (int32_t)(guess << 14) + apa_round(correction, 13);
-    if (inverse >> 29 != 1) { inverse = inverse >> 29 ? 0x3FFFFFFF : 0x20000000; }
-    return apa_pack(x < 0 ? -inverse : inverse, -59 - apa_exponent(a));
+    guess += (uint32_t)(((int32_t)guess * ((int32_t)(0x80000000u - high * guess) >> 12)) >> 19);
+    const int32_t residual = (int32_t)(0u - size * guess); /* from 2^45, which wraps to 0 */
+    const int32_t inverse = (int32_t)(guess << 14) + (((residual >> 15) * (int32_t)guess) >> 16);
+    return apa_pack((inverse ^ sign) - sign, 1 - apa_exponent(a));
 }
 
 void apa_init(apa_state *s)
@@ -309,7 +315,7 @@ apa_flags apa_step(apa_state *s, const apa_input *in, apa_output *out)
     const int32_t shares = gram0 + 768; /* step 1, in [768, 5.0333e+07] */
 
     /* common.py:156: shares = [entry / rows[k][k] for entry in rows[k][k + 1 :]] */
-    const apa_scaled shares_2 = apa_scaled_reciprocal(apa_to_scaled(shares), &flags,
+    const apa_scaled shares_2 = apa_scaled_reciprocal_rough(apa_normalise(shares * 16, 26), &flags,
         APA_FLAG_DIVIDE_BY_ZERO);
     const int32_t shares_part = apa_limit(apa_to_fixed(apa_scaled_shift(shares_2, 39)), -45025001,
         764160581, &flags, APA_FLAG_OVERFLOW); /* step 2^-39, in [-8.19e-05, 0.00139] */
@@ -321,9 +327,10 @@ apa_flags apa_step(apa_state *s, const apa_input *in, apa_output *out)
     const apa_scaled shares_3_scaled = apa_to_scaled(shares_3);
     s->gram_0 = gram0;
     const apa_scaled rows_part = apa_scaled_shift(apa_scaled_mul_rough(shares_3_scaled,
-        apa_to_scaled(gram)), -20);
-    const apa_scaled rows = apa_scaled_add_rough(apa_scaled_add_rough(apa_to_scaled(gram0_old),
-        apa_scaled_negate(rows_part)), apa_pack(805306368, -20));
+        apa_normalise(gram * 16, 26)), -20);
+    const apa_scaled rows_part_2 = apa_scaled_add_rough(apa_normalise(gram0_old * 16, 26),
+        apa_scaled_negate(rows_part));
+    const apa_scaled rows = apa_scaled_add_rough(rows_part_2, apa_pack(805306368, 10));
 
     /* common.py:161: values[i] = values[i] - share * values[k] */
     const int32_t values_part = apa_limit(apa_mul_saturated(shares_3, error, 25), -2128609280,
@@ -335,7 +342,7 @@ apa_flags apa_step(apa_state *s, const apa_input *in, apa_output *out)
     s->wanted_0 = (int16_t)d;
 
     /* common.py:162: rows[k][k + 1 :], values[k] = shares, values[k] / rows[k][k] */
-    const apa_scaled inverse = apa_scaled_reciprocal(apa_scaled_normalise(rows), &flags,
+    const apa_scaled inverse = apa_scaled_reciprocal_rough(apa_scaled_normalise(rows), &flags,
         APA_FLAG_DIVIDE_BY_ZERO);
     const apa_scaled product = apa_scaled_mul_rough(inverse, apa_to_scaled(values));
 
@@ -349,78 +356,79 @@ apa_flags apa_step(apa_state *s, const apa_input *in, apa_output *out)
 
     /* lms.py:103: s.theta = s.theta + sum((share * window for share, window in zip(shares,
      * windows, strict=True))) */
-    const apa_scaled theta_part = apa_to_scaled(s->line_0);
+    const apa_scaled theta_part = apa_normalise((int32_t)s->line_0 * 262144, 12);
     const apa_scaled theta_part_2 =
-        apa_scaled_add_rough(apa_scaled_shift(apa_to_scaled(s->theta[0]), -27),
-        apa_scaled_mul_rough(values_2, apa_to_scaled(x)));
+        apa_scaled_add_rough(apa_scaled_shift(apa_normalise(s->theta[0] * 2, 29), -27),
+        apa_scaled_mul_rough(values_2, apa_normalise(x * 262144, 12)));
     const apa_scaled theta = apa_scaled_add_rough(theta_part_2,
         apa_scaled_shift(apa_scaled_mul_rough(product, theta_part), -11));
-    const apa_scaled theta_part_3 = apa_to_scaled(s->line_1);
+    const apa_scaled theta_part_3 = apa_normalise((int32_t)s->line_1 * 262144, 12);
     const apa_scaled theta_part_4 =
-        apa_scaled_add_rough(apa_scaled_shift(apa_to_scaled(s->theta[1]), -27),
+        apa_scaled_add_rough(apa_scaled_shift(apa_normalise(s->theta[1] * 2, 29), -27),
         apa_scaled_mul_rough(values_2, theta_part));
     const apa_scaled theta_2 = apa_scaled_add_rough(theta_part_4,
         apa_scaled_shift(apa_scaled_mul_rough(product, theta_part_3), -11));
-    const apa_scaled theta_part_5 = apa_to_scaled(s->line_2);
+    const apa_scaled theta_part_5 = apa_normalise((int32_t)s->line_2 * 262144, 12);
     const apa_scaled theta_part_6 =
-        apa_scaled_add_rough(apa_scaled_shift(apa_to_scaled(s->theta[2]), -27),
+        apa_scaled_add_rough(apa_scaled_shift(apa_normalise(s->theta[2] * 2, 29), -27),
         apa_scaled_mul_rough(values_2, theta_part_3));
     const apa_scaled theta_3 = apa_scaled_add_rough(theta_part_6,
         apa_scaled_shift(apa_scaled_mul_rough(product, theta_part_5), -11));
-    const apa_scaled theta_part_7 = apa_to_scaled(s->line_3);
+    const apa_scaled theta_part_7 = apa_normalise((int32_t)s->line_3 * 262144, 12);
     const apa_scaled theta_part_8 =
-        apa_scaled_add_rough(apa_scaled_shift(apa_to_scaled(s->theta[3]), -27),
+        apa_scaled_add_rough(apa_scaled_shift(apa_normalise(s->theta[3] * 2, 29), -27),
         apa_scaled_mul_rough(values_2, theta_part_5));
     const apa_scaled theta_4 = apa_scaled_add_rough(theta_part_8,
         apa_scaled_shift(apa_scaled_mul_rough(product, theta_part_7), -11));
-    const apa_scaled theta_part_9 = apa_to_scaled(s->line_4);
+    const apa_scaled theta_part_9 = apa_normalise((int32_t)s->line_4 * 262144, 12);
     const apa_scaled theta_part_10 =
-        apa_scaled_add_rough(apa_scaled_shift(apa_to_scaled(s->theta[4]), -27),
+        apa_scaled_add_rough(apa_scaled_shift(apa_normalise(s->theta[4] * 2, 29), -27),
         apa_scaled_mul_rough(values_2, theta_part_7));
     const apa_scaled theta_5 = apa_scaled_add_rough(theta_part_10,
         apa_scaled_shift(apa_scaled_mul_rough(product, theta_part_9), -11));
-    const apa_scaled theta_part_11 = apa_to_scaled(s->line_5);
+    const apa_scaled theta_part_11 = apa_normalise((int32_t)s->line_5 * 262144, 12);
     const apa_scaled theta_part_12 =
-        apa_scaled_add_rough(apa_scaled_shift(apa_to_scaled(s->theta[5]), -27),
+        apa_scaled_add_rough(apa_scaled_shift(apa_normalise(s->theta[5] * 2, 29), -27),
         apa_scaled_mul_rough(values_2, theta_part_9));
     const apa_scaled theta_6 = apa_scaled_add_rough(theta_part_12,
         apa_scaled_shift(apa_scaled_mul_rough(product, theta_part_11), -11));
-    const apa_scaled theta_part_13 = apa_to_scaled(s->line_6);
+    const apa_scaled theta_part_13 = apa_normalise((int32_t)s->line_6 * 262144, 12);
     const apa_scaled theta_part_14 =
-        apa_scaled_add_rough(apa_scaled_shift(apa_to_scaled(s->theta[6]), -27),
+        apa_scaled_add_rough(apa_scaled_shift(apa_normalise(s->theta[6] * 2, 29), -27),
         apa_scaled_mul_rough(values_2, theta_part_11));
     const apa_scaled theta_7 = apa_scaled_add_rough(theta_part_14,
         apa_scaled_shift(apa_scaled_mul_rough(product, theta_part_13), -11));
-    const apa_scaled theta_part_15 = apa_to_scaled(s->line_7);
+    const apa_scaled theta_part_15 = apa_normalise((int32_t)s->line_7 * 262144, 12);
     const apa_scaled theta_part_16 =
-        apa_scaled_add_rough(apa_scaled_shift(apa_to_scaled(s->theta[7]), -27),
+        apa_scaled_add_rough(apa_scaled_shift(apa_normalise(s->theta[7] * 2, 29), -27),
         apa_scaled_mul_rough(values_2, theta_part_13));
     const apa_scaled theta_8 = apa_scaled_add_rough(theta_part_16,
         apa_scaled_shift(apa_scaled_mul_rough(product, theta_part_15), -11));
-    const apa_scaled theta_part_17 = apa_to_scaled(s->line_8);
+    const apa_scaled theta_part_17 = apa_normalise((int32_t)s->line_8 * 262144, 12);
     const apa_scaled theta_part_18 =
-        apa_scaled_add_rough(apa_scaled_shift(apa_to_scaled(s->theta[8]), -27),
+        apa_scaled_add_rough(apa_scaled_shift(apa_normalise(s->theta[8] * 2, 29), -27),
         apa_scaled_mul_rough(values_2, theta_part_15));
     const apa_scaled theta_9 = apa_scaled_add_rough(theta_part_18,
         apa_scaled_shift(apa_scaled_mul_rough(product, theta_part_17), -11));
-    const apa_scaled theta_part_19 = apa_to_scaled(s->line_9);
+    const apa_scaled theta_part_19 = apa_normalise((int32_t)s->line_9 * 262144, 12);
     const apa_scaled theta_part_20 =
-        apa_scaled_add_rough(apa_scaled_shift(apa_to_scaled(s->theta[9]), -27),
+        apa_scaled_add_rough(apa_scaled_shift(apa_normalise(s->theta[9] * 2, 29), -27),
         apa_scaled_mul_rough(values_2, theta_part_17));
     const apa_scaled theta_10 = apa_scaled_add_rough(theta_part_20,
         apa_scaled_shift(apa_scaled_mul_rough(product, theta_part_19), -11));
-    const apa_scaled theta_part_21 = apa_to_scaled(s->line_10);
+    const apa_scaled theta_part_21 = apa_normalise((int32_t)s->line_10 * 262144, 12);
     const apa_scaled theta_part_22 =
-        apa_scaled_add_rough(apa_scaled_shift(apa_to_scaled(s->theta[10]), -27),
+        apa_scaled_add_rough(apa_scaled_shift(apa_normalise(s->theta[10] * 2, 29), -27),
         apa_scaled_mul_rough(values_2, theta_part_19));
     const apa_scaled theta_11 = apa_scaled_add_rough(theta_part_22,
         apa_scaled_shift(apa_scaled_mul_rough(product, theta_part_21), -11));
     const apa_scaled theta_part_23 =
-        apa_scaled_shift(apa_scaled_mul_rough(product, apa_to_scaled(s->line_11)), -11);
+        apa_scaled_mul_rough(product, apa_normalise((int32_t)s->line_11 * 262144, 12));
     const apa_scaled theta_part_24 =
-        apa_scaled_add_rough(apa_scaled_shift(apa_to_scaled(s->theta[11]), -27),
+        apa_scaled_add_rough(apa_scaled_shift(apa_normalise(s->theta[11] * 2, 29), -27),
         apa_scaled_mul_rough(values_2, theta_part_21));
-    const apa_scaled theta_12 = apa_scaled_add_rough(theta_part_24, theta_part_23);
+    const apa_scaled theta_12 = apa_scaled_add_rough(theta_part_24,
+        apa_scaled_shift(theta_part_23, -11));
     const int32_t theta0 = apa_limit(apa_to_fixed(apa_scaled_shift(theta, 27)), -268435456,
         268435456, &flags, APA_FLAG_STATE_BOUND); /* step 2^-27, in [-2, 2] */
     out->theta[0] = theta0;

@@ -15,7 +15,7 @@ extern "C" {
 #endif
 
 /* Changes whenever the code does. */
-#define APA_HASH 0xdd5ca361UL
+#define APA_HASH 0x7a661ddaUL
 /* Steps a second that the spec is written for. */
 #define APA_RATE_HZ 1000
 
@@ -30,7 +30,7 @@ typedef uint16_t apa_flags;
 #define APA_FLAG_INDEX_RANGE    0x0040u /* never raised here */
 #define APA_FLAG_INNER_RANGE    0x0080u /* never raised here */
 
-/* mantissa * 2^exponent, in the low and the high 32 bits, for values that span many decades. */
+/* For values that span many decades: a mantissa in the low 32 bits, and an exponent above it. */
 typedef uint64_t apa_scaled;
 
 typedef struct {
@@ -58,14 +58,14 @@ typedef struct {
     /* [1] count * 2^-27, in [-2, 2]; tolerance 0.00098; error measured up to 4.4e-05 */
     /* [2] count * 2^-27, in [-2, 2]; tolerance 0.00098; error measured up to 5e-05 */
     /* [3] count * 2^-27, in [-2, 2]; tolerance 0.00098; error measured up to 3.5e-05 */
-    /* [4] count * 2^-27, in [-2, 2]; tolerance 0.00098; error measured up to 2.6e-05 */
-    /* [5] count * 2^-27, in [-2, 2]; tolerance 0.00098; error measured up to 3.5e-05 */
+    /* [4] count * 2^-27, in [-2, 2]; tolerance 0.00098; error measured up to 2.8e-05 */
+    /* [5] count * 2^-27, in [-2, 2]; tolerance 0.00098; error measured up to 3.4e-05 */
     /* [6] count * 2^-27, in [-2, 2]; tolerance 0.00098; error measured up to 2.8e-05 */
-    /* [7] count * 2^-27, in [-2, 2]; tolerance 0.00098; error measured up to 3.5e-05 */
-    /* [8] count * 2^-27, in [-2, 2]; tolerance 0.00098; error measured up to 3.4e-05 */
-    /* [9] count * 2^-27, in [-2, 2]; tolerance 0.00098; error measured up to 3e-05 */
-    /* [10] count * 2^-27, in [-2, 2]; tolerance 0.00098; error measured up to 3.2e-05 */
-    /* [11] count * 2^-27, in [-2, 2]; tolerance 0.00098; error measured up to 2.9e-05 */
+    /* [7] count * 2^-27, in [-2, 2]; tolerance 0.00098; error measured up to 3e-05 */
+    /* [8] count * 2^-27, in [-2, 2]; tolerance 0.00098; error measured up to 3.7e-05 */
+    /* [9] count * 2^-27, in [-2, 2]; tolerance 0.00098; error measured up to 2.7e-05 */
+    /* [10] count * 2^-27, in [-2, 2]; tolerance 0.00098; error measured up to 3.7e-05 */
+    /* [11] count * 2^-27, in [-2, 2]; tolerance 0.00098; error measured up to 3e-05 */
     int32_t theta[12];
     /* count * 2^-15, in [-54395, 54394]; tolerance 1; error measured up to 0.022 */
     int32_t error;

@@ -116,7 +116,7 @@ ATTITUDE_INLINE int32_t attitude_exponent(attitude_scaled a)
 /* The leading zeros of a five-bit number. */
 static const uint8_t attitude_zeros[33] = {0, 4, 3, 3, 2, 2, 2, 2, 1, 1, 1, 1, 1, 1, 1, 1};
 
-/* x * 2^exponent. */
+/* x * 2^(exponent - 30). */
 static attitude_scaled attitude_normalise(int32_t x, int32_t exponent)
 {
     const int32_t sign = x >> 31;
@@ -155,12 +155,12 @@ ATTITUDE_INLINE int32_t attitude_shift(int32_t x, int32_t up)
 
 ATTITUDE_INLINE attitude_scaled attitude_to_scaled(int32_t x)
 {
-    return attitude_normalise(x, 0);
+    return attitude_normalise(x, 30);
 }
 
 static int32_t attitude_to_fixed(attitude_scaled a)
 {
-    return attitude_shift(attitude_mantissa(a), attitude_exponent(a));
+    return attitude_shift(attitude_mantissa(a), attitude_exponent(a) - 30);
 }
 
 ATTITUDE_INLINE attitude_scaled attitude_scaled_shift(attitude_scaled a, int32_t up)
@@ -177,12 +177,13 @@ static attitude_scaled attitude_scaled_reciprocal_short(attitude_scaled a, attit
         *flags |= flag;
         return attitude_pack(0, -1048576);
     }
-    const uint32_t size = (uint32_t)(x < 0 ? -x : x), high = size >> 14;
+    const int32_t sign = x >> 31;
+    const uint32_t size = (uint32_t)((x ^ sign) - sign), high = size >> 14;
     uint32_t guess = 92521u - ((high * (uint32_t)attitude_factor(61681)) >> 16);
     guess = (guess * ((0u - high * guess) >> 16)) >> 15;
-    guess = (guess * ((0u - high * guess) >> 16)) >> 15;
+    guess += (uint32_t)(((int32_t)guess * ((int32_t)(0x80000000u - high * guess) >> 12)) >> 19);
     const int32_t inverse = (int32_t)(guess << 14);
-    return attitude_pack(x < 0 ? -inverse : inverse, -59 - attitude_exponent(a));
+    return attitude_pack((inverse ^ sign) - sign, 1 - attitude_exponent(a));
 }
 
 /* Three Newton steps on the inverse root in 16 bits, and one on the root: good to 26 bits. */
@@ -205,7 +206,7 @@ static attitude_scaled attitude_scaled_sqrt(attitude_scaled a, attitude_flags *f
     const int32_t correction = (residual >> 4) * slope + (((residual & 15) * slope) >> 4);
     return attitude_normalise(
         (int32_t)(root << 14) + attitude_round(correction, 13), ((attitude_exponent(a) - up) >> 1)
-            - 14);
+            + 1);
 }
 
 static const int16_t attitude_attitude_curve_c2[11] = {

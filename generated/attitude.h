@@ -15,7 +15,7 @@ extern "C" {
 #endif
 
 /* Changes whenever the code does. */
-#define ATTITUDE_HASH 0x3dee5569UL
+#define ATTITUDE_HASH 0x9afe4c2bUL
 
 /* What happened during one step. */
 typedef uint16_t attitude_flags;
@@ -28,7 +28,7 @@ typedef uint16_t attitude_flags;
 #define ATTITUDE_FLAG_INDEX_RANGE    0x0040u /* never raised here */
 #define ATTITUDE_FLAG_INNER_RANGE    0x0080u /* never raised here */
 
-/* mantissa * 2^exponent, in the low and the high 32 bits, for values that span many decades. */
+/* For values that span many decades: a mantissa in the low 32 bits, and an exponent above it. */
 typedef uint64_t attitude_scaled;
 
 typedef struct {
@@ -66,11 +66,11 @@ typedef struct {
     /* [3] count * 4e-09, in [-1.0079, 1.0079]; tolerance 0.0002; error measured up to 5e-05 */
     int32_t quaternion[4];
     /* [0] count * 7.51e-09 deg/s, in [-11.173, 11.173]; tolerance 0.01; error measured up to
-     *   0.00012 */
+     *   8.3e-05 */
     /* [1] count * 7.51e-09 deg/s, in [-11.173, 11.173]; tolerance 0.01; error measured up to
-     *   8.7e-05 */
+     *   0.00011 */
     /* [2] count * 7.51e-09 deg/s, in [-11.288, 11.288]; tolerance 0.01; error measured up to
-     *   0.00017 */
+     *   0.0002 */
     int32_t bias[3];
 } attitude_output;
 

@@ -107,7 +107,7 @@ BATTERY_INLINE int32_t battery_exponent(battery_scaled a)
 /* The leading zeros of a five-bit number. */
 static const uint8_t battery_zeros[33] = {0, 4, 3, 3, 2, 2, 2, 2, 1, 1, 1, 1, 1, 1, 1, 1};
 
-/* x * 2^exponent. */
+/* x * 2^(exponent - 30). */
 static battery_scaled battery_normalise(int32_t x, int32_t exponent)
 {
     const int32_t sign = x >> 31;
@@ -154,14 +154,14 @@ BATTERY_INLINE int32_t battery_shift(int32_t x, int32_t up)
 
 BATTERY_INLINE battery_scaled battery_to_scaled(int32_t x)
 {
-    return battery_normalise(x, 0);
+    return battery_normalise(x, 30);
 }
 
 static battery_scaled battery_to_scaled64(int64_t x)
 {
     const uint64_t size = x < 0 ? 0u - (uint64_t)x : (uint64_t)x;
     uint32_t high = (uint32_t)(size >> 32), low = (uint32_t)size;
-    int32_t exponent = 0;
+    int32_t exponent = 30;
     if (high >> 14) { low = high << 16 | low >> 16; high >>= 16; exponent += 16; }
     if (high >> 6) { low = high << 24 | low >> 8; high >>= 8; exponent += 8; }
     if (high >> 2) { low = high << 28 | low >> 4; high >>= 4; exponent += 4; }
@@ -172,13 +172,21 @@ static battery_scaled battery_to_scaled64(int64_t x)
 
 static int32_t battery_to_fixed(battery_scaled a)
 {
-    return battery_shift(battery_mantissa(a), battery_exponent(a));
+    return battery_shift(battery_mantissa(a), battery_exponent(a) - 30);
+}
+
+static int64_t battery_to_wide(battery_scaled a)
+{
+    const int32_t x = battery_mantissa(a), up = battery_exponent(a) - 30;
+    if (up <= 0) { return battery_shift(x, up); }
+    if (up > 32) { return x < 0 ? -((int64_t)1 << 62) : (int64_t)1 << 62; }
+    return (int64_t)((uint64_t)(uint32_t)(x >> (32 - up)) << 32 | (uint32_t)x << (up - 1) << 1);
 }
 
 /* a * x, as a plain integer. */
 static int32_t battery_scaled_times(battery_scaled a, int32_t x)
 {
-    return battery_shift(battery_mul_high(2 * battery_mantissa(a), x), battery_exponent(a) + 31);
+    return battery_shift(battery_mul_high(2 * battery_mantissa(a), x), battery_exponent(a) + 1);
 }
 
 BATTERY_INLINE battery_scaled battery_scaled_shift(battery_scaled a, int32_t up)
@@ -221,7 +229,8 @@ BATTERY_INLINE battery_scaled battery_scaled_limit(
     const int32_t top = has_negatives
         && low_size < battery_exponent(hi) ? low_size : battery_exponent(hi);
     const bool has_zero = battery_mantissa(lo) <= 0 && battery_mantissa(hi) > 0;
-    if (has_zero && size < top && size >= -500 && (has_negatives || battery_mantissa(x) >= 0)) {
+    const int32_t least = top < -300 ? -500 : top - 200;
+    if (has_zero && size < top && size >= least && (has_negatives || battery_mantissa(x) >= 0)) {
         return x;
     }
     const battery_scaled bounds[2] = {lo, hi};
@@ -235,7 +244,7 @@ BATTERY_INLINE battery_scaled battery_scaled_mul_rough(battery_scaled a, battery
     const int32_t y_high = battery_factor(y >> 15), y_low = battery_factor(y & 0x7FFF);
     const int32_t cross = (x >> 15) * y_low + (x & 0x7FFF) * y_high;
     x = (x >> 15) * y_high + (cross >> 15);
-    return battery_pack(x, battery_exponent(a) + battery_exponent(b) + 30);
+    return battery_pack(x, battery_exponent(a) + battery_exponent(b));
 }
 
 /* From the leading half of each mantissa. */
@@ -243,29 +252,37 @@ BATTERY_INLINE battery_scaled battery_scaled_mul_short(battery_scaled a, battery
 {
     const int32_t whole = battery_mantissa(b); /* whose half must not reach -2^15 */
     const int32_t y = battery_factor((whole >> 15) - (whole >> 31));
-    return battery_pack((battery_mantissa(a) >> 15) * y, battery_exponent(a) + battery_exponent(b)
-        + 30);
+    return battery_pack((battery_mantissa(a) >> 15) * y, battery_exponent(a) + battery_exponent(b));
 }
+
+#if defined(__GNUC__)
+#define BATTERY_LIKELY(condition) __builtin_expect(condition, 1)
+#else
+#define BATTERY_LIKELY(condition) (condition)
+#endif
 
 /* The mantissa may come out 2 bits short, and is rounded down. */
 static battery_scaled battery_scaled_add_rough(battery_scaled a, battery_scaled b)
 {
-    int32_t large = battery_mantissa(a), small = battery_mantissa(b);
-    int32_t exponent = battery_exponent(a), gap = exponent - battery_exponent(b);
-    if (gap < 0) {
-        large = small;
-        small = battery_mantissa(a);
-        exponent = battery_exponent(b);
-        gap = -gap;
+    int32_t x = battery_mantissa(a), exponent = battery_exponent(a);
+    const int32_t y = battery_mantissa(b), gap = exponent - battery_exponent(b);
+    if (gap >= 0) {
+        if (BATTERY_LIKELY(gap < 31)) { x += y >> gap; }
+    } else {
+        exponent -= gap;
+        if (BATTERY_LIKELY(gap > -31)) {
+            x = y + (x >> -gap);
+        } else {
+            x = y;
+        }
     }
-    if (gap < 31) { large += small >> gap; }
-    const int32_t top = (large < 0 ? -large : large) >> 27;
-    if (top >= 1 && top < 8) { return battery_pack(large, exponent); }
-    return battery_normalise(large, exponent);
+    const uint32_t fit_tops = 0x7F00007Eu; /* a bit for each value of the leading five bits */
+    if ((int32_t)(fit_tops << ((uint32_t)x >> 27)) < 0) { return battery_pack(x, exponent); }
+    return battery_normalise(x, exponent);
 }
 
 /* 16 bits by a straight line and two Newton steps, and then a step on the whole mantissa. */
-static battery_scaled battery_scaled_reciprocal(battery_scaled a, battery_flags *flags,
+static battery_scaled battery_scaled_reciprocal_rough(battery_scaled a, battery_flags *flags,
     battery_flags flag)
 {
     const int32_t x = battery_mantissa(a);
@@ -273,17 +290,14 @@ static battery_scaled battery_scaled_reciprocal(battery_scaled a, battery_flags 
         *flags |= flag;
         return battery_pack(0, -1048576);
     }
-    const uint32_t size = (uint32_t)(x < 0 ? -x : x), high = size >> 14;
+    const int32_t sign = x >> 31;
+    const uint32_t size = (uint32_t)((x ^ sign) - sign), high = size >> 14;
     uint32_t guess = 92521u - ((high * (uint32_t)battery_factor(61681)) >> 16);
     guess = (guess * ((0u - high * guess) >> 16)) >> 15;
-    guess = (guess * ((0u - high * guess) >> 16)) >> 15;
-    const uint32_t low_part = ((size & 0x3FFFu) * guess) >> 4;
-    const int32_t residual = (int32_t)(((0x80000000u - high * guess) << 10) - low_part);
-    const int32_t top = residual >> 14, rest = (residual & 0x3FFF) + ((top * top) >> 13);
-    const int32_t correction = top * (int32_t)guess + (int32_t)(((uint32_t)rest * guess) >> 14);
-    int32_t inverse = (int32_t)(guess << 14) + battery_round(correction, 13);
-    if (inverse >> 29 != 1) { inverse = inverse >> 29 ? 0x3FFFFFFF : 0x20000000; }
-    return battery_pack(x < 0 ? -inverse : inverse, -59 - battery_exponent(a));
+    guess += (uint32_t)(((int32_t)guess * ((int32_t)(0x80000000u - high * guess) >> 12)) >> 19);
+    const int32_t residual = (int32_t)(0u - size * guess); /* from 2^45, which wraps to 0 */
+    const int32_t inverse = (int32_t)(guess << 14) + (((residual >> 15) * (int32_t)guess) >> 16);
+    return battery_pack((inverse ^ sign) - sign, 1 - battery_exponent(a));
 }
 
 /* 16 bits by a straight line and two Newton steps. */
@@ -295,12 +309,13 @@ static battery_scaled battery_scaled_reciprocal_short(battery_scaled a, battery_
         *flags |= flag;
         return battery_pack(0, -1048576);
     }
-    const uint32_t size = (uint32_t)(x < 0 ? -x : x), high = size >> 14;
+    const int32_t sign = x >> 31;
+    const uint32_t size = (uint32_t)((x ^ sign) - sign), high = size >> 14;
     uint32_t guess = 92521u - ((high * (uint32_t)battery_factor(61681)) >> 16);
     guess = (guess * ((0u - high * guess) >> 16)) >> 15;
-    guess = (guess * ((0u - high * guess) >> 16)) >> 15;
+    guess += (uint32_t)(((int32_t)guess * ((int32_t)(0x80000000u - high * guess) >> 12)) >> 19);
     const int32_t inverse = (int32_t)(guess << 14);
-    return battery_pack(x < 0 ? -inverse : inverse, -59 - battery_exponent(a));
+    return battery_pack((inverse ^ sign) - sign, 1 - battery_exponent(a));
 }
 
 static const int32_t battery_table[11] = {
@@ -319,8 +334,8 @@ static const int16_t battery_table_3[11] = {
 void battery_init(battery_state *s)
 {
     s->p_u_1 = battery_pack(0, -1048576);
-    s->p_d[0] = battery_pack(617980957, -36);
-    s->p_d[1] = battery_pack(655360000, -43);
+    s->p_d[0] = battery_pack(617980957, -6);
+    s->p_d[1] = battery_pack(655360000, -13);
     s->x[0] = 172800000;
     s->x[1] = 0;
 }
@@ -343,10 +358,10 @@ battery_flags battery_init_from(battery_state *s, const battery_start *in)
     s->x[0] = battery_round(x0 * 2 + battery_mul(x0, 19106, 17), 2);
     s->x[1] = battery_round(battery_mul(x1, 32000, 14), 2);
     const battery_scaled product = battery_scaled_mul_short(battery_to_scaled64(variance0),
-        battery_pack(965595245, -81));
+        battery_pack(965595245, -51));
     s->p_d[0] = battery_scaled_normalise(product);
     const battery_scaled product_2 =
-        battery_scaled_mul_short(battery_to_scaled64(variance1), battery_pack(800000000, -84));
+        battery_scaled_mul_short(battery_to_scaled64(variance1), battery_pack(800000000, -54));
     s->p_d[1] = battery_scaled_normalise(product_2);
 
     return flags;
@@ -366,8 +381,9 @@ battery_flags battery_step(battery_state *s, const battery_input *in, battery_ou
 
     /* battery.py:19: return [charge - current / (RATE * CAPACITY), DECAY * polarisation + (1 -
      * DECAY) * POLARISATION * current] */
-    const int32_t sum = battery_round(s->x[1], 12) * battery_factor(15847)
-        + u * battery_factor(5500); /* step 1.192e-10, in [-0.2093, 0.2093] */
+    /* step 1.192e-10, in [-0.22327, 0.22327] */
+    const int32_t sum = s->x[1] * 4 + ((u * battery_factor(22001)) >> 2)
+        - ((battery_round(s->x[1], 14) * battery_factor(68753)) >> 5);
 
     /* ekf.py:92: s.x = limit(model.wrapped_state(moved), linear.lo, linear.hi) */
     const int32_t x_2 = battery_limit(sum, -1677721600, 1677721600, &flags,
@@ -375,17 +391,17 @@ battery_flags battery_step(battery_state *s, const battery_input *in, battery_ou
 
     /* covariance.py:217: weighted = weights * row */
     const battery_scaled weighted =
-        battery_scaled_mul_short(s->p_d[1], battery_pack(1038540272, -30));
+        battery_scaled_mul_rough(s->p_d[1], battery_pack(1038540272, 0));
 
     /* covariance.py:218: s.D[j] = variance = weighted @ row */
     const battery_scaled D = battery_scaled_add_rough(battery_scaled_mul_rough(weighted,
-        battery_pack(1038540272, -30)), battery_pack(536870912, -54));
+        battery_pack(1038540272, 0)), battery_pack(536870912, -24));
 
     /* covariance.py:220: shares = weighted / (variance if is_noisy else np.where(variance > 0,
      * variance, 1.0)) */
     const battery_scaled shares = battery_scaled_normalise(D);
     const battery_scaled shares_part =
-        battery_scaled_reciprocal(shares, &flags, BATTERY_FLAG_DIVIDE_BY_ZERO);
+        battery_scaled_reciprocal_rough(shares, &flags, BATTERY_FLAG_DIVIDE_BY_ZERO);
     const battery_scaled shares_2 = battery_scaled_mul_rough(weighted, shares_part);
 
     /* covariance.py:221: coupling = rows[above] @ shares */
@@ -396,21 +412,21 @@ battery_flags battery_step(battery_state *s, const battery_input *in, battery_ou
 
     /* covariance.py:225: rows[above] = rows[above] - np.outer(coupling, row) */
     const battery_scaled rows = battery_scaled_add_rough(s->p_u_1,
-        battery_scaled_mul_rough(coupling, battery_pack(-1038540272, -30)));
+        battery_scaled_mul_rough(coupling, battery_pack(-1038540272, 0)));
 
     /* covariance.py:217: weighted = weights * row */
     const battery_scaled weighted_2 = battery_scaled_mul_rough(s->p_d[1], rows);
-    const battery_scaled weighted_3 = battery_scaled_negate(coupling);
 
     /* covariance.py:218: s.D[j] = variance = weighted @ row */
-    const battery_scaled D_part =
-        battery_scaled_shift(battery_scaled_mul_short(battery_scaled_normalise(weighted_3), D_2),
-        -23);
+    const battery_scaled D_part = battery_scaled_mul_short(battery_scaled_negate(D_2),
+        battery_scaled_normalise(D_2));
     const battery_scaled D_part_2 =
         battery_scaled_add_rough(s->p_d[0],
         battery_scaled_shift(battery_scaled_mul_rough(weighted_2, rows), 2));
-    const battery_scaled D_3 = battery_scaled_add_rough(battery_scaled_add_rough(D_part_2,
-        battery_scaled_negate(D_part)), battery_pack(829440000, -63));
+    const battery_scaled D_part_3 =
+        battery_scaled_add_rough(D_part_2,
+        battery_scaled_negate(battery_scaled_shift(D_part, -23)));
+    const battery_scaled D_3 = battery_scaled_add_rough(D_part_3, battery_pack(829440000, -33));
 
     /* battery.py:27: return np.interp(charge, CHARGE, VOLTS) - polarisation - SERIES * current */
     const int32_t chosen = (int32_t)(x < 201600000 ? 0 : 1); /* step 8, in [0, 8] */
@@ -428,8 +444,8 @@ battery_flags battery_step(battery_state *s, const battery_input *in, battery_ou
     /* ekf.py:95: innovation = np.where(there, model.wrapped_residual(np.atleast_1d(z) -
      * expected), 0.0) */
     /* step 7.629e-09, in [-8.975, 8.193] */
-    const int32_t innovation = z * 131072 + battery_round(x_2, 6)
-        + battery_round(u * battery_factor(293601), 6) - (int32_t)battery_table_3[place] * 262144
+    const int32_t innovation = z * 131072 + battery_round(x_2, 6) + u * 4096
+        + battery_round(u * battery_factor(125829), 8) - (int32_t)battery_table_3[place] * 262144
         - battery_mul_high(value_old, (x - battery_table[place] * 512) * 4) * 2;
     out->innovation = innovation;
 
@@ -437,7 +453,7 @@ battery_flags battery_step(battery_state *s, const battery_input *in, battery_ou
     const battery_scaled value_old_scaled = battery_to_scaled(value_old);
     const battery_scaled f =
         battery_scaled_add_rough(battery_scaled_shift(battery_scaled_mul_rough(D_2,
-        value_old_scaled), -27), battery_pack(-536870912, -29));
+        value_old_scaled), -27), battery_pack(-536870912, 1));
 
     /* covariance.py:128: return (self._s.D * f) @ f */
     const battery_scaled product = battery_scaled_mul_rough(D_3, value_old_scaled);
@@ -449,16 +465,16 @@ battery_flags battery_step(battery_state *s, const battery_input *in, battery_ou
         value_old_scaled), -56);
     const battery_scaled spread_2 =
         battery_scaled_add_rough(battery_scaled_add_rough(spread, product_3),
-        battery_pack(655360000, -45));
+        battery_pack(655360000, -15));
 
     /* covariance.py:175: spread = before + weighted * f[j] */
-    const battery_scaled spread_3 = battery_scaled_add_rough(spread, battery_pack(655360000, -45));
+    const battery_scaled spread_3 = battery_scaled_add_rough(spread, battery_pack(655360000, -15));
 
     /* covariance.py:176: kept = before / spread */
     const battery_scaled kept = battery_scaled_normalise(spread_3);
-    const battery_scaled kept_2 = battery_scaled_reciprocal(kept, &flags,
+    const battery_scaled kept_2 = battery_scaled_reciprocal_rough(kept, &flags,
         BATTERY_FLAG_DIVIDE_BY_ZERO);
-    const battery_scaled kept_3 = battery_scaled_mul_short(kept_2, battery_pack(655360000, -45));
+    const battery_scaled kept_3 = battery_scaled_mul_rough(kept_2, battery_pack(655360000, -15));
 
     /* covariance.py:177: own_gain = weighted / spread */
     const battery_scaled own_gain = battery_scaled_mul_rough(product, kept_2);
@@ -466,7 +482,7 @@ battery_flags battery_step(battery_state *s, const battery_input *in, battery_ou
     /* covariance.py:179: s.D[j] = s.D[j] * kept */
     const battery_scaled D_4 = battery_scaled_mul_rough(D_3, kept_3);
     const battery_scaled p_d0 = battery_scaled_limit(battery_scaled_normalise(D_4),
-        battery_pack(0, -1048576), battery_pack(965574656, -30), &flags, BATTERY_FLAG_STATE_BOUND);
+        battery_pack(0, -1048576), battery_pack(965595244, 0), &flags, BATTERY_FLAG_STATE_BOUND);
     s->p_d[0] = p_d0;
 
     /* covariance.py:175: spread = before + weighted * f[j] */
@@ -474,7 +490,7 @@ battery_flags battery_step(battery_state *s, const battery_input *in, battery_ou
 
     /* covariance.py:176: kept = before / spread */
     const battery_scaled kept_4 =
-        battery_scaled_reciprocal_short(battery_scaled_normalise(spread_4), &flags,
+        battery_scaled_reciprocal_rough(battery_scaled_normalise(spread_4), &flags,
         BATTERY_FLAG_DIVIDE_BY_ZERO);
     const battery_scaled kept_5 = battery_scaled_mul_rough(kept, kept_4);
 
@@ -484,15 +500,15 @@ battery_flags battery_step(battery_state *s, const battery_input *in, battery_ou
     /* covariance.py:179: s.D[j] = s.D[j] * kept */
     const battery_scaled D_5 = battery_scaled_mul_rough(shares, kept_5);
     const battery_scaled p_d1 = battery_scaled_limit(battery_scaled_normalise(D_5),
-        battery_pack(0, -1048576), battery_pack(1024000000, -33), &flags, BATTERY_FLAG_STATE_BOUND);
+        battery_pack(0, -1048576), battery_pack(1024000000, -3), &flags, BATTERY_FLAG_STATE_BOUND);
     s->p_d[1] = p_d1;
 
     /* covariance.py:180: s.U[above, j] = old - gain[above] * f[j] */
     const battery_scaled U_part =
         battery_scaled_negate(battery_scaled_shift(battery_scaled_mul_rough(own_gain, f), -29));
     const battery_scaled U = battery_scaled_add_rough(D_2, U_part);
-    const battery_scaled p_u1 = battery_scaled_limit(U, battery_pack(-737280000, 11),
-        battery_pack(737280000, 11), &flags, BATTERY_FLAG_STATE_BOUND);
+    const battery_scaled p_u1 = battery_scaled_limit(U, battery_pack(-737280000, 41),
+        battery_pack(737280000, 41), &flags, BATTERY_FLAG_STATE_BOUND);
     s->p_u_1 = p_u1;
 
     /* covariance.py:181: gain[above] = gain[above] * kept + old * own_gain */
@@ -529,8 +545,8 @@ battery_flags battery_step(battery_state *s, const battery_input *in, battery_ou
     const battery_scaled variance_part =
         battery_scaled_normalise(battery_scaled_add_rough(D_4, battery_scaled_shift(product_4, 2)));
     const battery_scaled variance =
-        battery_scaled_less(battery_pack(965574656, -30), variance_part)
-        ? battery_pack(965574656, -30) : variance_part;
+        battery_scaled_less(battery_pack(965574656, 0), variance_part) ? battery_pack(965574656, 0)
+        : variance_part;
     out->variance[1] = battery_min(battery_max(battery_to_fixed(battery_scaled_shift(D_5, 33)), 0),
         1024000000);
 
@@ -538,8 +554,8 @@ battery_flags battery_step(battery_state *s, const battery_input *in, battery_ou
     const int32_t held_4 = battery_max(battery_scaled_times(battery_scaled_shift(total_2, -10),
         total), 0);
     out->nis = battery_min(held_4, 687194767);
-    const int32_t variance0 = battery_limit(battery_to_fixed(battery_scaled_shift(variance, 30)),
-        -61025619, 1033186912, &flags, BATTERY_FLAG_OVERFLOW);
+    const int64_t variance0 = battery_limit64(battery_to_wide(battery_scaled_shift(variance, 61)),
+        -131051520000013104, 2218752000000221696, &flags, BATTERY_FLAG_OVERFLOW);
     out->variance[0] = variance0;
 
     return flags;

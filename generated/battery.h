@@ -15,7 +15,7 @@ extern "C" {
 #endif
 
 /* Changes whenever the code does. */
-#define BATTERY_HASH 0x9f1c1528UL
+#define BATTERY_HASH 0x662722c5UL
 /* Steps a second that the spec is written for. */
 #define BATTERY_RATE_HZ 1
 
@@ -31,7 +31,7 @@ typedef uint16_t battery_flags;
 #define BATTERY_FLAG_INNER_RANGE    0x0080u /* never raised here */
 #define BATTERY_FLAG_OUTLIER        0x0100u /* never raised here */
 
-/* mantissa * 2^exponent, in the low and the high 32 bits, for values that span many decades. */
+/* For values that span many decades: a mantissa in the low 32 bits, and an exponent above it. */
 typedef uint64_t battery_scaled;
 
 typedef struct {
@@ -55,16 +55,16 @@ typedef struct {
 #define BATTERY_IN_U_UNIT "A"
 
 typedef struct {
-    /* [0] count * 3.472e-09, in [0, 1]; tolerance 2.7e-05; error measured up to 1.3e-05 */
-    /* [1] count * 4.768e-10, in [-0.2, 0.2]; tolerance 3.6e-05; error measured up to 1.2e-05 */
+    /* [0] count * 3.472e-09, in [0, 1]; tolerance 2.7e-05; error measured up to 8.5e-07 */
+    /* [1] count * 4.768e-10, in [-0.2, 0.2]; tolerance 3.6e-05; error measured up to 9.5e-07 */
     int32_t x[2];
-    /* [0] count * 1.036e-09, in [-0.0632, 1.07]; tolerance 5.6e-17 + 2%; error measured up to
-     *   5.9e-08 */
-    /* [1] count * 1.563e-10, in [0, 0.16]; tolerance 8.9e-18 + 2%; error measured up to 2.9e-08 */
-    int32_t variance[2];
-    /* count * 7.629e-09 V, in [-8.975, 8.193]; tolerance 0.00025; error measured up to 1.1e-05 */
+    /* [0] count * 4.823e-19, in [-0.0632, 1.07]; tolerance 5.6e-17 + 2%; error measured up to
+     *   1.7e-11 */
+    /* [1] count * 1.563e-10, in [0, 0.16]; tolerance 8.9e-18 + 2%; error measured up to 7.8e-11 */
+    int64_t variance[2];
+    /* count * 7.629e-09 V, in [-8.975, 8.193]; tolerance 0.00025; error measured up to 8.9e-07 */
     int32_t innovation;
-    /* count * 4.768e-05, in [0, 32768]; tolerance 0.2 + 2%; error measured up to 0.14 */
+    /* count * 4.768e-05, in [0, 32768]; tolerance 0.2 + 2%; error measured up to 0.13 */
     int32_t nis;
 } battery_output;
 
@@ -78,19 +78,19 @@ typedef struct {
 #define BATTERY_OUT_X_MAX_1 419430400
 #define BATTERY_OUT_X_UNIT ""
 
-#define BATTERY_OUT_VARIANCE_SCALE_0 1.03563061728395e-09
+#define BATTERY_OUT_VARIANCE_SCALE_0 4.82253086419753e-19
 #define BATTERY_OUT_VARIANCE_SCALE_1 1.5625e-10
 #define BATTERY_OUT_VARIANCE_OFFSET 0.0
-#define BATTERY_OUT_VARIANCE_MIN_0 (-61025619)
+#define BATTERY_OUT_VARIANCE_MIN_0 (-131051520000013104)
 #define BATTERY_OUT_VARIANCE_MIN_1 0
-#define BATTERY_OUT_VARIANCE_MAX_0 1033186912
+#define BATTERY_OUT_VARIANCE_MAX_0 2218752000000221696
 #define BATTERY_OUT_VARIANCE_MAX_1 1024000000
 #define BATTERY_OUT_VARIANCE_UNIT ""
 
 #define BATTERY_OUT_INNOVATION_SCALE 7.62939453125e-09
 #define BATTERY_OUT_INNOVATION_OFFSET 0.0
-#define BATTERY_OUT_INNOVATION_MIN (-1176371178)
-#define BATTERY_OUT_INNOVATION_MAX 1073872876
+#define BATTERY_OUT_INNOVATION_MIN (-1176371198)
+#define BATTERY_OUT_INNOVATION_MAX 1073872896
 #define BATTERY_OUT_INNOVATION_UNIT "V"
 
 #define BATTERY_OUT_NIS_SCALE 4.76837158203125e-05
@@ -101,10 +101,10 @@ typedef struct {
 
 /* One for each instance. Only battery_init and battery_step should touch it. */
 typedef struct {
-    /* mantissa * 2^exponent * 1.82 */
+    /* mantissa * 2^(exponent - 30) * 1.82 */
     battery_scaled p_u_1;
-    /* p_d[0]: mantissa * 2^exponent * 1.112 */
-    /* p_d[1]: mantissa * 2^exponent * 1.342 */
+    /* p_d[0]: mantissa * 2^(exponent - 30) * 1.112 */
+    /* p_d[1]: mantissa * 2^(exponent - 30) * 1.342 */
     battery_scaled p_d[2];
     /* x[0]: count * 3.472e-09, in [-0.0632, 1.07], proved */
     /* x[1]: count * 4.768e-10, in [-0.213, 0.213], proved */

@@ -157,7 +157,7 @@ BOUNDS_INLINE int32_t bounds_exponent(bounds_scaled a)
 /* The leading zeros of a five-bit number. */
 static const uint8_t bounds_zeros[33] = {0, 4, 3, 3, 2, 2, 2, 2, 1, 1, 1, 1, 1, 1, 1, 1};
 
-/* x * 2^exponent. */
+/* x * 2^(exponent - 30). */
 static bounds_scaled bounds_normalise(int32_t x, int32_t exponent)
 {
     const int32_t sign = x >> 31;
@@ -204,14 +204,14 @@ BOUNDS_INLINE int32_t bounds_shift(int32_t x, int32_t up)
 
 BOUNDS_INLINE bounds_scaled bounds_to_scaled(int32_t x)
 {
-    return bounds_normalise(x, 0);
+    return bounds_normalise(x, 30);
 }
 
 static bounds_scaled bounds_to_scaled64(int64_t x)
 {
     const uint64_t size = x < 0 ? 0u - (uint64_t)x : (uint64_t)x;
     uint32_t high = (uint32_t)(size >> 32), low = (uint32_t)size;
-    int32_t exponent = 0;
+    int32_t exponent = 30;
     if (high >> 14) { low = high << 16 | low >> 16; high >>= 16; exponent += 16; }
     if (high >> 6) { low = high << 24 | low >> 8; high >>= 8; exponent += 8; }
     if (high >> 2) { low = high << 28 | low >> 4; high >>= 4; exponent += 4; }
@@ -222,13 +222,13 @@ static bounds_scaled bounds_to_scaled64(int64_t x)
 
 static int32_t bounds_to_fixed(bounds_scaled a)
 {
-    return bounds_shift(bounds_mantissa(a), bounds_exponent(a));
+    return bounds_shift(bounds_mantissa(a), bounds_exponent(a) - 30);
 }
 
 /* a * x, as a plain integer. */
 static int32_t bounds_scaled_times(bounds_scaled a, int32_t x)
 {
-    return bounds_shift(bounds_mul_high(2 * bounds_mantissa(a), x), bounds_exponent(a) + 31);
+    return bounds_shift(bounds_mul_high(2 * bounds_mantissa(a), x), bounds_exponent(a) + 1);
 }
 
 BOUNDS_INLINE bounds_scaled bounds_scaled_shift(bounds_scaled a, int32_t up)
@@ -252,11 +252,11 @@ BOUNDS_INLINE bounds_scaled bounds_scaled_mul(bounds_scaled a, bounds_scaled b)
     const int32_t y_high = bounds_factor(y >> 15), y_low = bounds_factor(y & 0x7FFF);
     const int32_t cross = (x >> 15) * y_low + (x & 0x7FFF) * y_high;
     x = (x >> 15) * y_high + bounds_round(cross, 15);
-    return bounds_pack(x, bounds_exponent(a) + bounds_exponent(b) + 30);
+    return bounds_pack(x, bounds_exponent(a) + bounds_exponent(b));
 }
 
 /* 16 bits by a straight line and two Newton steps, and then a step on the whole mantissa. */
-static bounds_scaled bounds_scaled_reciprocal(bounds_scaled a, bounds_flags *flags,
+static bounds_scaled bounds_scaled_reciprocal_rough(bounds_scaled a, bounds_flags *flags,
     bounds_flags flag)
 {
     const int32_t x = bounds_mantissa(a);
@@ -264,17 +264,14 @@ static bounds_scaled bounds_scaled_reciprocal(bounds_scaled a, bounds_flags *fla
         *flags |= flag;
         return bounds_pack(0, -1048576);
     }
-    const uint32_t size = (uint32_t)(x < 0 ? -x : x), high = size >> 14;
+    const int32_t sign = x >> 31;
+    const uint32_t size = (uint32_t)((x ^ sign) - sign), high = size >> 14;
     uint32_t guess = 92521u - ((high * (uint32_t)bounds_factor(61681)) >> 16);
     guess = (guess * ((0u - high * guess) >> 16)) >> 15;
-    guess = (guess * ((0u - high * guess) >> 16)) >> 15;
-    const uint32_t low_part = ((size & 0x3FFFu) * guess) >> 4;
-    const int32_t residual = (int32_t)(((0x80000000u - high * guess) << 10) - low_part);
-    const int32_t top = residual >> 14, rest = (residual & 0x3FFF) + ((top * top) >> 13);
-    const int32_t correction = top * (int32_t)guess + (int32_t)(((uint32_t)rest * guess) >> 14);
-    int32_t inverse = (int32_t)(guess << 14) + bounds_round(correction, 13);
-    if (inverse >> 29 != 1) { inverse = inverse >> 29 ? 0x3FFFFFFF : 0x20000000; }
-    return bounds_pack(x < 0 ? -inverse : inverse, -59 - bounds_exponent(a));
+    guess += (uint32_t)(((int32_t)guess * ((int32_t)(0x80000000u - high * guess) >> 12)) >> 19);
+    const int32_t residual = (int32_t)(0u - size * guess); /* from 2^45, which wraps to 0 */
+    const int32_t inverse = (int32_t)(guess << 14) + (((residual >> 15) * (int32_t)guess) >> 16);
+    return bounds_pack((inverse ^ sign) - sign, 1 - bounds_exponent(a));
 }
 
 void bounds_init(bounds_state *s)
@@ -752,9 +749,10 @@ bounds_flags bounds_step(bounds_state *s, const bounds_input *in, bounds_output 
                 const int32_t gain_part = bounds_max(bounds_max(bounds_abs(normal_3),
                     bounds_abs(normal_4)), bounds_abs(normal_5)); /* step 2^-16, in [0, 0.5] */
                 const bounds_scaled gain_part_2 =
-                    bounds_to_scaled(bounds_max(bounds_max(gain_part, bounds_abs(normal_6)), 256));
+                    bounds_normalise(bounds_max(bounds_max(gain_part, bounds_abs(normal_6)),
+                    256) * 16384, 16);
                 const bounds_scaled gain_part_3 =
-                    bounds_scaled_reciprocal(gain_part_2, &flags, BOUNDS_FLAG_DIVIDE_BY_ZERO);
+                    bounds_scaled_reciprocal_rough(gain_part_2, &flags, BOUNDS_FLAG_DIVIDE_BY_ZERO);
                 const int32_t gain =
                     bounds_min(bounds_max(bounds_to_fixed(bounds_scaled_shift(gain_part_3, 37)),
                     0), 536870912); /* step 2^-21, in [0, 256] */
@@ -984,8 +982,8 @@ bounds_flags bounds_step(bounds_state *s, const bounds_input *in, bounds_output 
                     const int32_t place_12 = (faces_offsets_2 * 2 + 1) * 2;
                     const int32_t place_13 = faces_offsets_2 * 4 + 3; /* step 1, in [3, 127] */
                     const bounds_scaled edge_part =
-                        bounds_scaled_reciprocal(bounds_to_scaled(bounds_max(value_38, 4096)),
-                        &flags, BOUNDS_FLAG_DIVIDE_BY_ZERO);
+                        bounds_scaled_reciprocal_rough(bounds_to_scaled(bounds_max(value_38,
+                        4096)), &flags, BOUNDS_FLAG_DIVIDE_BY_ZERO);
                     const bounds_scaled edge_part_2 = bounds_scaled_shift(edge_part, 20);
                     const int32_t edge_part_3 = bounds_max(bounds_scaled_times(edge_part_2,
                         s->faces_edges[place_10]), -536870912);

@@ -15,7 +15,7 @@ extern "C" {
 #endif
 
 /* Changes whenever the code does. */
-#define BOUNDS_HASH 0xdb7304b6UL
+#define BOUNDS_HASH 0x03889cb9UL
 /* Steps a second that the spec is written for. */
 #define BOUNDS_RATE_HZ 610.35
 
@@ -32,7 +32,7 @@ typedef uint16_t bounds_flags;
 #define BOUNDS_FLAG_EMPTY          0x0100u /* no parameters fit the data, so the box is the last that did */
 #define BOUNDS_FLAG_RAIL           0x0200u /* a reading was at the end of its range, and may be clipped, so the step was skipped */
 
-/* mantissa * 2^exponent, in the low and the high 32 bits, for values that span many decades. */
+/* For values that span many decades: a mantissa in the low 32 bits, and an exponent above it. */
 typedef uint64_t bounds_scaled;
 
 typedef struct {

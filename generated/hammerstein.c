@@ -132,7 +132,7 @@ HAMMERSTEIN_INLINE int32_t hammerstein_exponent(hammerstein_scaled a)
 /* The leading zeros of a five-bit number. */
 static const uint8_t hammerstein_zeros[33] = {0, 4, 3, 3, 2, 2, 2, 2, 1, 1, 1, 1, 1, 1, 1, 1};
 
-/* x * 2^exponent. */
+/* x * 2^(exponent - 30). */
 static hammerstein_scaled hammerstein_normalise(int32_t x, int32_t exponent)
 {
     const int32_t sign = x >> 31;
@@ -179,26 +179,26 @@ HAMMERSTEIN_INLINE int32_t hammerstein_shift(int32_t x, int32_t up)
 
 HAMMERSTEIN_INLINE hammerstein_scaled hammerstein_to_scaled(int32_t x)
 {
-    return hammerstein_normalise(x, 0);
+    return hammerstein_normalise(x, 30);
 }
 
 static int32_t hammerstein_to_fixed(hammerstein_scaled a)
 {
-    return hammerstein_shift(hammerstein_mantissa(a), hammerstein_exponent(a));
+    return hammerstein_shift(hammerstein_mantissa(a), hammerstein_exponent(a) - 30);
 }
 
 /* a * x, as a plain integer. */
 static int32_t hammerstein_scaled_times(hammerstein_scaled a, int32_t x)
 {
     return hammerstein_shift(hammerstein_mul_high(2 * hammerstein_mantissa(a), x),
-        hammerstein_exponent(a) + 31);
+        hammerstein_exponent(a) + 1);
 }
 
 /* The same for an x of 17 bits, with the leading half of the mantissa. */
 HAMMERSTEIN_INLINE int32_t hammerstein_scaled_times_short(hammerstein_scaled a, int32_t x)
 {
     return hammerstein_shift(hammerstein_round(hammerstein_mantissa(a), 15) * x,
-        hammerstein_exponent(a) + 15);
+        hammerstein_exponent(a) - 15);
 }
 
 HAMMERSTEIN_INLINE hammerstein_scaled hammerstein_scaled_shift(hammerstein_scaled a, int32_t up)
@@ -254,7 +254,9 @@ HAMMERSTEIN_INLINE hammerstein_scaled hammerstein_scaled_limit(
     const int32_t top = has_negatives
         && low_size < hammerstein_exponent(hi) ? low_size : hammerstein_exponent(hi);
     const bool has_zero = hammerstein_mantissa(lo) <= 0 && hammerstein_mantissa(hi) > 0;
-    if (has_zero && size < top && size >= -500 && (has_negatives || hammerstein_mantissa(x) >= 0)) {
+    const int32_t least = top < -300 ? -500 : top - 200;
+    if (has_zero && size < top && size >= least
+        && (has_negatives || hammerstein_mantissa(x) >= 0)) {
         return x;
     }
     const hammerstein_scaled bounds[2] = {lo, hi};
@@ -267,12 +269,12 @@ HAMMERSTEIN_INLINE hammerstein_scaled hammerstein_scaled_mul(hammerstein_scaled 
 {
     int32_t x = hammerstein_mantissa(a), y = hammerstein_mantissa(b);
 #if defined(__GNUC__) && defined(__ARM_ARCH_6M__)
-    __asm__ volatile("" : "+l"(x), "+l"(y)); /* splitting again is quicker than a deep stack */
+    __asm__ volatile("" : "+l"(x)); /* splitting again is quicker than a deep stack */
 #endif
     const int32_t y_high = hammerstein_factor(y >> 15), y_low = hammerstein_factor(y & 0x7FFF);
     const int32_t cross = (x >> 15) * y_low + (x & 0x7FFF) * y_high;
     x = (x >> 15) * y_high + hammerstein_round(cross, 15);
-    return hammerstein_pack(x, hammerstein_exponent(a) + hammerstein_exponent(b) + 30);
+    return hammerstein_pack(x, hammerstein_exponent(a) + hammerstein_exponent(b));
 }
 
 /* The mantissa may come out a bit short, and is rounded down. */
@@ -281,12 +283,12 @@ HAMMERSTEIN_INLINE hammerstein_scaled hammerstein_scaled_mul_rough(hammerstein_s
 {
     int32_t x = hammerstein_mantissa(a), y = hammerstein_mantissa(b);
 #if defined(__GNUC__) && defined(__ARM_ARCH_6M__)
-    __asm__ volatile("" : "+l"(x), "+l"(y)); /* splitting again is quicker than a deep stack */
+    __asm__ volatile("" : "+l"(x)); /* splitting again is quicker than a deep stack */
 #endif
     const int32_t y_high = hammerstein_factor(y >> 15), y_low = hammerstein_factor(y & 0x7FFF);
     const int32_t cross = (x >> 15) * y_low + (x & 0x7FFF) * y_high;
     x = (x >> 15) * y_high + (cross >> 15);
-    return hammerstein_pack(x, hammerstein_exponent(a) + hammerstein_exponent(b) + 30);
+    return hammerstein_pack(x, hammerstein_exponent(a) + hammerstein_exponent(b));
 }
 
 /* From the leading half of each mantissa. */
@@ -296,45 +298,57 @@ HAMMERSTEIN_INLINE hammerstein_scaled hammerstein_scaled_mul_short(hammerstein_s
     const int32_t whole = hammerstein_mantissa(b); /* whose half must not reach -2^15 */
     const int32_t y = hammerstein_factor((whole >> 15) - (whole >> 31));
     return hammerstein_pack((hammerstein_mantissa(a) >> 15) * y, hammerstein_exponent(a)
-        + hammerstein_exponent(b) + 30);
+        + hammerstein_exponent(b));
 }
+
+#if defined(__GNUC__)
+#define HAMMERSTEIN_LIKELY(condition) __builtin_expect(condition, 1)
+#else
+#define HAMMERSTEIN_LIKELY(condition) (condition)
+#endif
 
 /* The mantissa may come out 2 bits short. */
 static hammerstein_scaled hammerstein_scaled_add_loose(hammerstein_scaled a, hammerstein_scaled b)
 {
-    int32_t large = hammerstein_mantissa(a), small = hammerstein_mantissa(b);
-    int32_t exponent = hammerstein_exponent(a), gap = exponent - hammerstein_exponent(b);
-    if (gap < 0) {
-        large = small;
-        small = hammerstein_mantissa(a);
-        exponent = hammerstein_exponent(b);
-        gap = -gap;
+    int32_t x = hammerstein_mantissa(a), exponent = hammerstein_exponent(a);
+    const int32_t y = hammerstein_mantissa(b), gap = exponent - hammerstein_exponent(b);
+    if (gap >= 0) {
+        if (HAMMERSTEIN_LIKELY(gap < 31)) { x += (((2 * y) >> gap) + 1) >> 1; }
+    } else {
+        exponent -= gap;
+        if (HAMMERSTEIN_LIKELY(gap > -31)) {
+            x = y + ((((2 * x) >> -gap) + 1) >> 1);
+        } else {
+            x = y;
+        }
     }
-    if (gap < 31) { large += (((2 * small) >> gap) + 1) >> 1; }
-    const int32_t top = (large < 0 ? -large : large) >> 27;
-    if (top >= 1 && top < 8) { return hammerstein_pack(large, exponent); }
-    return hammerstein_normalise(large, exponent);
+    const uint32_t fit_tops = 0x7F00007Eu; /* a bit for each value of the leading five bits */
+    if ((int32_t)(fit_tops << ((uint32_t)x >> 27)) < 0) { return hammerstein_pack(x, exponent); }
+    return hammerstein_normalise(x, exponent);
 }
 
 /* The mantissa may come out 2 bits short, and is rounded down. */
 static hammerstein_scaled hammerstein_scaled_add_rough(hammerstein_scaled a, hammerstein_scaled b)
 {
-    int32_t large = hammerstein_mantissa(a), small = hammerstein_mantissa(b);
-    int32_t exponent = hammerstein_exponent(a), gap = exponent - hammerstein_exponent(b);
-    if (gap < 0) {
-        large = small;
-        small = hammerstein_mantissa(a);
-        exponent = hammerstein_exponent(b);
-        gap = -gap;
+    int32_t x = hammerstein_mantissa(a), exponent = hammerstein_exponent(a);
+    const int32_t y = hammerstein_mantissa(b), gap = exponent - hammerstein_exponent(b);
+    if (gap >= 0) {
+        if (HAMMERSTEIN_LIKELY(gap < 31)) { x += y >> gap; }
+    } else {
+        exponent -= gap;
+        if (HAMMERSTEIN_LIKELY(gap > -31)) {
+            x = y + (x >> -gap);
+        } else {
+            x = y;
+        }
     }
-    if (gap < 31) { large += small >> gap; }
-    const int32_t top = (large < 0 ? -large : large) >> 27;
-    if (top >= 1 && top < 8) { return hammerstein_pack(large, exponent); }
-    return hammerstein_normalise(large, exponent);
+    const uint32_t fit_tops = 0x7F00007Eu; /* a bit for each value of the leading five bits */
+    if ((int32_t)(fit_tops << ((uint32_t)x >> 27)) < 0) { return hammerstein_pack(x, exponent); }
+    return hammerstein_normalise(x, exponent);
 }
 
 /* 16 bits by a straight line and two Newton steps, and then a step on the whole mantissa. */
-static hammerstein_scaled hammerstein_scaled_reciprocal(hammerstein_scaled a,
+static hammerstein_scaled hammerstein_scaled_reciprocal_rough(hammerstein_scaled a,
     hammerstein_flags *flags, hammerstein_flags flag)
 {
     const int32_t x = hammerstein_mantissa(a);
@@ -342,17 +356,14 @@ static hammerstein_scaled hammerstein_scaled_reciprocal(hammerstein_scaled a,
         *flags |= flag;
         return hammerstein_pack(0, -1048576);
     }
-    const uint32_t size = (uint32_t)(x < 0 ? -x : x), high = size >> 14;
+    const int32_t sign = x >> 31;
+    const uint32_t size = (uint32_t)((x ^ sign) - sign), high = size >> 14;
     uint32_t guess = 92521u - ((high * (uint32_t)hammerstein_factor(61681)) >> 16);
     guess = (guess * ((0u - high * guess) >> 16)) >> 15;
-    guess = (guess * ((0u - high * guess) >> 16)) >> 15;
-    const uint32_t low_part = ((size & 0x3FFFu) * guess) >> 4;
-    const int32_t residual = (int32_t)(((0x80000000u - high * guess) << 10) - low_part);
-    const int32_t top = residual >> 14, rest = (residual & 0x3FFF) + ((top * top) >> 13);
-    const int32_t correction = top * (int32_t)guess + (int32_t)(((uint32_t)rest * guess) >> 14);
-    int32_t inverse = (int32_t)(guess << 14) + hammerstein_round(correction, 13);
-    if (inverse >> 29 != 1) { inverse = inverse >> 29 ? 0x3FFFFFFF : 0x20000000; }
-    return hammerstein_pack(x < 0 ? -inverse : inverse, -59 - hammerstein_exponent(a));
+    guess += (uint32_t)(((int32_t)guess * ((int32_t)(0x80000000u - high * guess) >> 12)) >> 19);
+    const int32_t residual = (int32_t)(0u - size * guess); /* from 2^45, which wraps to 0 */
+    const int32_t inverse = (int32_t)(guess << 14) + (((residual >> 15) * (int32_t)guess) >> 16);
+    return hammerstein_pack((inverse ^ sign) - sign, 1 - hammerstein_exponent(a));
 }
 
 /* 16 bits by a straight line and two Newton steps. */
@@ -364,12 +375,13 @@ static hammerstein_scaled hammerstein_scaled_reciprocal_short(hammerstein_scaled
         *flags |= flag;
         return hammerstein_pack(0, -1048576);
     }
-    const uint32_t size = (uint32_t)(x < 0 ? -x : x), high = size >> 14;
+    const int32_t sign = x >> 31;
+    const uint32_t size = (uint32_t)((x ^ sign) - sign), high = size >> 14;
     uint32_t guess = 92521u - ((high * (uint32_t)hammerstein_factor(61681)) >> 16);
     guess = (guess * ((0u - high * guess) >> 16)) >> 15;
-    guess = (guess * ((0u - high * guess) >> 16)) >> 15;
+    guess += (uint32_t)(((int32_t)guess * ((int32_t)(0x80000000u - high * guess) >> 12)) >> 19);
     const int32_t inverse = (int32_t)(guess << 14);
-    return hammerstein_pack(x < 0 ? -inverse : inverse, -59 - hammerstein_exponent(a));
+    return hammerstein_pack((inverse ^ sign) - sign, 1 - hammerstein_exponent(a));
 }
 
 void hammerstein_init(hammerstein_state *s)
@@ -395,13 +407,13 @@ void hammerstein_init(hammerstein_state *s)
     s->p_u_33 = hammerstein_pack(0, -1048576);
     s->p_u_34 = hammerstein_pack(0, -1048576);
     s->p_u_41 = hammerstein_pack(0, -1048576);
-    s->p_d[0] = hammerstein_pack(536870912, -29);
-    s->p_d[1] = hammerstein_pack(536870912, -29);
-    s->p_d[2] = hammerstein_pack(536870912, -29);
-    s->p_d[3] = hammerstein_pack(536870912, -29);
-    s->p_d[4] = hammerstein_pack(536870912, -29);
-    s->p_d[5] = hammerstein_pack(536870912, -29);
-    s->p_d[6] = hammerstein_pack(536870912, -29);
+    s->p_d[0] = hammerstein_pack(536870912, 1);
+    s->p_d[1] = hammerstein_pack(536870912, 1);
+    s->p_d[2] = hammerstein_pack(536870912, 1);
+    s->p_d[3] = hammerstein_pack(536870912, 1);
+    s->p_d[4] = hammerstein_pack(536870912, 1);
+    s->p_d[5] = hammerstein_pack(536870912, 1);
+    s->p_d[6] = hammerstein_pack(536870912, 1);
     s->gradients_6 = hammerstein_pack(0, -1048576);
     s->gradients_13 = hammerstein_pack(0, -1048576);
     s->trend[0] = hammerstein_pack(0, -1048576);
@@ -412,7 +424,7 @@ void hammerstein_init(hammerstein_state *s)
     s->trend[5] = hammerstein_pack(0, -1048576);
     s->trend[6] = hammerstein_pack(0, -1048576);
     s->pull_power = hammerstein_pack(0, -1048576);
-    s->youth = hammerstein_pack(536870912, -29);
+    s->youth = hammerstein_pack(536870912, 1);
     s->trust = hammerstein_pack(0, -1048576);
     s->miss_power = hammerstein_pack(0, -1048576);
     s->theta[0] = 0;
@@ -575,11 +587,10 @@ hammerstein_flags hammerstein_step(
     /* hammerstein.py:197: s.miss_power += AVERAGING * (miss * miss - s.miss_power) */
     /* step 2^-22, in [-2.3842e-07, 64.001] */
     const int32_t miss_power = hammerstein_mul_high(misses0, misses0);
-    const hammerstein_scaled miss_power_part =
-        hammerstein_scaled_mul_rough(s->miss_power, hammerstein_pack(1065353216, -30));
     const hammerstein_scaled miss_power_2 =
-        hammerstein_scaled_add_rough(miss_power_part,
-        hammerstein_scaled_shift(hammerstein_to_scaled(miss_power), -29));
+        hammerstein_scaled_add_rough(hammerstein_scaled_mul_rough(s->miss_power,
+        hammerstein_pack(1065353216, 0)),
+        hammerstein_scaled_shift(hammerstein_normalise(miss_power * 2, 29), -29));
 
     /* hammerstein.py:198: flag("poor_fit", s.miss_power > s.spread + quantum) */
     const hammerstein_scaled value = hammerstein_scaled_normalise(miss_power_2);
@@ -596,9 +607,9 @@ hammerstein_flags hammerstein_step(
         hammerstein_scaled_shift(hammerstein_to_scaled(spread), -24);
     const hammerstein_scaled excess_part_2 =
         hammerstein_scaled_add_loose(hammerstein_scaled_add_loose(value, excess_part),
-        hammerstein_pack(720688530, -50));
+        hammerstein_pack(720688530, -20));
     const hammerstein_scaled excess_part_3 =
-        hammerstein_scaled_reciprocal(hammerstein_scaled_normalise(excess_part_2), &flags,
+        hammerstein_scaled_reciprocal_rough(hammerstein_scaled_normalise(excess_part_2), &flags,
         HAMMERSTEIN_FLAG_DIVIDE_BY_ZERO);
     const hammerstein_scaled excess =
         hammerstein_scaled_mul(hammerstein_scaled_add_loose(value,
@@ -683,13 +694,13 @@ hammerstein_flags hammerstein_step(
     const hammerstein_scaled gradient_part_15 =
         hammerstein_scaled_add_rough(hammerstein_scaled_negate(hammerstein_scaled_shift(gradient_part_12, -29)), hammerstein_scaled_negate(gradient_part_14));
     const hammerstein_scaled gradient_12 =
-        hammerstein_scaled_add_rough(gradient_part_15, hammerstein_pack(536870912, -29));
+        hammerstein_scaled_add_rough(gradient_part_15, hammerstein_pack(536870912, 1));
 
     /* hammerstein.py:132: gradient = np.clip(gradient, -MOST_GRADIENT, MOST_GRADIENT) */
     const hammerstein_scaled gradient_part_16 = hammerstein_scaled_normalise(gradient_12);
     const hammerstein_scaled gradient_part_17 =
-        hammerstein_scaled_less(gradient_part_16, hammerstein_pack(-536870912, -19))
-        ? hammerstein_pack(-536870912, -19) : gradient_part_16;
+        hammerstein_scaled_less(gradient_part_16, hammerstein_pack(-536870912, 11))
+        ? hammerstein_pack(-536870912, 11) : gradient_part_16;
     /* step 2^-19, in [-1024, 1024] */
     const int32_t gradient_13 = hammerstein_min(hammerstein_max(gradient_5, -536870912), 536870912);
     /* step 2^-19, in [-1024, 1024] */
@@ -703,8 +714,8 @@ hammerstein_flags hammerstein_step(
     const int32_t gradient_18 = hammerstein_min(hammerstein_max(gradient_10, -268435456),
         268435456); /* step 2^-18, in [-1024, 1024] */
     const hammerstein_scaled gradient_19 =
-        hammerstein_scaled_less(hammerstein_pack(536870912, -19), gradient_part_17)
-        ? hammerstein_pack(536870912, -19) : gradient_part_17;
+        hammerstein_scaled_less(hammerstein_pack(536870912, 11), gradient_part_17)
+        ? hammerstein_pack(536870912, 11) : gradient_part_17;
     const hammerstein_scaled gradients6 =
         hammerstein_scaled_hold(gradient_19, &flags, HAMMERSTEIN_FLAG_OVERFLOW);
     s->gradients_6 = gradients6;
@@ -732,23 +743,24 @@ hammerstein_flags hammerstein_step(
     /* hammerstein.py:208: s.trust = np.clip(s.trust + TRUST_STEP * (evidence + TRUST_DRIFT), 0,
      * 1 - s.youth) */
     const hammerstein_scaled trust_part =
-        hammerstein_scaled_mul_rough(hammerstein_scaled_mul_rough(evidence_2,
-        hammerstein_to_scaled(evidence)), hammerstein_pack(687194767, -36));
+        hammerstein_scaled_mul_rough(evidence_2, hammerstein_normalise(evidence * 2, 29));
     const hammerstein_scaled trust_part_2 =
-        hammerstein_scaled_add_rough(hammerstein_scaled_add_rough(s->trust, trust_part),
-        hammerstein_pack(879609302, -42));
+        hammerstein_scaled_add_rough(s->trust,
+        hammerstein_scaled_mul_rough(trust_part, hammerstein_pack(687194767, -6)));
     const hammerstein_scaled trust_part_3 =
+        hammerstein_scaled_add_rough(trust_part_2, hammerstein_pack(879609302, -12));
+    const hammerstein_scaled trust_part_4 =
         hammerstein_scaled_add_rough(hammerstein_scaled_negate(youth),
-        hammerstein_pack(536870912, -29));
-    const hammerstein_scaled trust_part_4 = hammerstein_scaled_normalise(trust_part_3);
-    const hammerstein_scaled trust_part_5 =
-        hammerstein_mantissa(trust_part_2) < 0 ? hammerstein_pack(0, -1048576) : trust_part_2;
-    const hammerstein_scaled trust_part_6 = hammerstein_scaled_normalise(trust_part_5);
+        hammerstein_pack(536870912, 1));
+    const hammerstein_scaled trust_part_5 = hammerstein_scaled_normalise(trust_part_4);
+    const hammerstein_scaled trust_part_6 =
+        hammerstein_mantissa(trust_part_3) < 0 ? hammerstein_pack(0, -1048576) : trust_part_3;
+    const hammerstein_scaled trust_part_7 = hammerstein_scaled_normalise(trust_part_6);
     const hammerstein_scaled trust =
-        hammerstein_scaled_less(trust_part_4, trust_part_6) ? trust_part_4 : trust_part_6;
+        hammerstein_scaled_less(trust_part_5, trust_part_7) ? trust_part_5 : trust_part_7;
     const hammerstein_scaled trust_2 =
         hammerstein_scaled_limit(trust, hammerstein_pack(0, -1048576),
-        hammerstein_pack(536870912, -29), &flags, HAMMERSTEIN_FLAG_STATE_BOUND);
+        hammerstein_pack(536870912, 1), &flags, HAMMERSTEIN_FLAG_STATE_BOUND);
     s->trust = trust_2;
 
     /* hammerstein.py:135: errors = readings[:order] - fitted */
@@ -781,86 +793,85 @@ hammerstein_flags hammerstein_step(
 
     /* hammerstein.py:214: step = _step_size(s, _solve(gram, errors) @ gradients) */
     const hammerstein_scaled gradient_13_scaled = hammerstein_to_scaled(gradient_13);
-    const hammerstein_scaled step = hammerstein_scaled_mul_rough(product_2, gradient_13_scaled);
+    const hammerstein_scaled step = hammerstein_scaled_mul_short(product_2, gradient_13_scaled);
     const hammerstein_scaled gradient_14_scaled = hammerstein_to_scaled(gradient_14);
-    const hammerstein_scaled step_2 = hammerstein_scaled_mul_rough(product_2, gradient_14_scaled);
-    const hammerstein_scaled gradient_15_scaled = hammerstein_to_scaled(gradient_15);
-    const hammerstein_scaled step_3 = hammerstein_scaled_mul_rough(product_2, gradient_15_scaled);
-    const hammerstein_scaled gradient_16_scaled = hammerstein_to_scaled(gradient_16);
-    const hammerstein_scaled step_4 = hammerstein_scaled_mul_rough(product_2, gradient_16_scaled);
+    const hammerstein_scaled step_2 = hammerstein_scaled_mul_short(product_2, gradient_14_scaled);
+    const hammerstein_scaled gradient_15_scaled = hammerstein_normalise(gradient_15 * 2, 29);
+    const hammerstein_scaled step_3 = hammerstein_scaled_mul_short(product_2, gradient_15_scaled);
+    const hammerstein_scaled gradient_16_scaled = hammerstein_normalise(gradient_16 * 2, 29);
+    const hammerstein_scaled step_4 = hammerstein_scaled_mul_short(product_2, gradient_16_scaled);
     const hammerstein_scaled gradient_17_scaled = hammerstein_to_scaled(gradient_17);
-    const hammerstein_scaled step_5 = hammerstein_scaled_mul_rough(product_2, gradient_17_scaled);
-    const hammerstein_scaled gradient_18_scaled = hammerstein_to_scaled(gradient_18);
-    const hammerstein_scaled step_6 = hammerstein_scaled_mul_rough(product_2, gradient_18_scaled);
-    const hammerstein_scaled step_7 = hammerstein_scaled_mul_rough(product_2, gradient_19);
+    const hammerstein_scaled step_5 = hammerstein_scaled_mul_short(product_2, gradient_17_scaled);
+    const hammerstein_scaled gradient_18_scaled = hammerstein_normalise(gradient_18 * 2, 29);
+    const hammerstein_scaled step_6 = hammerstein_scaled_mul_short(product_2, gradient_18_scaled);
+    const hammerstein_scaled step_7 = hammerstein_scaled_mul_short(product_2, gradient_19);
 
     /* hammerstein.py:232: s.trend = SMOOTHING * s.trend + pull */
     const hammerstein_scaled trend =
         hammerstein_scaled_add_rough(hammerstein_scaled_mul_rough(s->trend[0],
-        hammerstein_pack(1063004406, -30)), hammerstein_scaled_shift(step, -24));
+        hammerstein_pack(1063004406, 0)), hammerstein_scaled_shift(step, -24));
     const hammerstein_scaled trend0 =
         hammerstein_scaled_hold(trend, &flags, HAMMERSTEIN_FLAG_OVERFLOW);
     s->trend[0] = trend0;
     const hammerstein_scaled trend_2 =
         hammerstein_scaled_add_rough(hammerstein_scaled_mul_rough(s->trend[1],
-        hammerstein_pack(1063004406, -30)), hammerstein_scaled_shift(step_2, -24));
+        hammerstein_pack(1063004406, 0)), hammerstein_scaled_shift(step_2, -24));
     const hammerstein_scaled trend1 =
         hammerstein_scaled_hold(trend_2, &flags, HAMMERSTEIN_FLAG_OVERFLOW);
     s->trend[1] = trend1;
     const hammerstein_scaled trend_3 =
         hammerstein_scaled_add_rough(hammerstein_scaled_mul_rough(s->trend[2],
-        hammerstein_pack(1063004406, -30)), hammerstein_scaled_shift(step_3, -23));
+        hammerstein_pack(1063004406, 0)), hammerstein_scaled_shift(step_3, -23));
     const hammerstein_scaled trend2 =
         hammerstein_scaled_hold(trend_3, &flags, HAMMERSTEIN_FLAG_OVERFLOW);
     s->trend[2] = trend2;
     const hammerstein_scaled trend_4 =
         hammerstein_scaled_add_rough(hammerstein_scaled_mul_rough(s->trend[3],
-        hammerstein_pack(1063004406, -30)), hammerstein_scaled_shift(step_4, -23));
+        hammerstein_pack(1063004406, 0)), hammerstein_scaled_shift(step_4, -23));
     const hammerstein_scaled trend3 =
         hammerstein_scaled_hold(trend_4, &flags, HAMMERSTEIN_FLAG_OVERFLOW);
     s->trend[3] = trend3;
     const hammerstein_scaled trend_5 =
         hammerstein_scaled_add_rough(hammerstein_scaled_mul_rough(s->trend[4],
-        hammerstein_pack(1063004406, -30)), hammerstein_scaled_shift(step_5, -24));
+        hammerstein_pack(1063004406, 0)), hammerstein_scaled_shift(step_5, -24));
     const hammerstein_scaled trend4 =
         hammerstein_scaled_hold(trend_5, &flags, HAMMERSTEIN_FLAG_OVERFLOW);
     s->trend[4] = trend4;
     const hammerstein_scaled trend_6 =
         hammerstein_scaled_add_rough(hammerstein_scaled_mul_rough(s->trend[5],
-        hammerstein_pack(1063004406, -30)), hammerstein_scaled_shift(step_6, -23));
+        hammerstein_pack(1063004406, 0)), hammerstein_scaled_shift(step_6, -23));
     const hammerstein_scaled trend5 =
         hammerstein_scaled_hold(trend_6, &flags, HAMMERSTEIN_FLAG_OVERFLOW);
     s->trend[5] = trend5;
     const hammerstein_scaled trend_7 =
         hammerstein_scaled_add_rough(hammerstein_scaled_mul_rough(s->trend[6],
-        hammerstein_pack(1063004406, -30)), hammerstein_scaled_shift(step_7, -5));
+        hammerstein_pack(1063004406, 0)), hammerstein_scaled_shift(step_7, -5));
     const hammerstein_scaled trend6 =
         hammerstein_scaled_hold(trend_7, &flags, HAMMERSTEIN_FLAG_OVERFLOW);
     s->trend[6] = trend6;
 
     /* hammerstein.py:233: s.pull_power = SMOOTHING * s.pull_power + pull @ pull */
     const hammerstein_scaled pull_power_part =
-        hammerstein_scaled_mul_rough(s->pull_power, hammerstein_pack(1063004406, -30));
+        hammerstein_scaled_add_rough(hammerstein_scaled_mul_rough(s->pull_power,
+        hammerstein_pack(1063004406, 0)),
+        hammerstein_scaled_shift(hammerstein_scaled_mul_rough(step, step), -48));
     const hammerstein_scaled pull_power_part_2 =
         hammerstein_scaled_add_rough(pull_power_part,
-        hammerstein_scaled_shift(hammerstein_scaled_mul_rough(step, step), -48));
+        hammerstein_scaled_shift(hammerstein_scaled_mul_rough(step_2, step_2), -48));
     const hammerstein_scaled pull_power_part_3 =
         hammerstein_scaled_add_rough(pull_power_part_2,
-        hammerstein_scaled_shift(hammerstein_scaled_mul_rough(step_2, step_2), -48));
+        hammerstein_scaled_shift(hammerstein_scaled_mul_rough(step_3, step_3), -46));
     const hammerstein_scaled pull_power_part_4 =
         hammerstein_scaled_add_rough(pull_power_part_3,
-        hammerstein_scaled_shift(hammerstein_scaled_mul_rough(step_3, step_3), -46));
+        hammerstein_scaled_shift(hammerstein_scaled_mul_rough(step_4, step_4), -46));
     const hammerstein_scaled pull_power_part_5 =
         hammerstein_scaled_add_rough(pull_power_part_4,
-        hammerstein_scaled_shift(hammerstein_scaled_mul_rough(step_4, step_4), -46));
+        hammerstein_scaled_shift(hammerstein_scaled_mul_rough(step_5, step_5), -48));
     const hammerstein_scaled pull_power_part_6 =
         hammerstein_scaled_add_rough(pull_power_part_5,
-        hammerstein_scaled_shift(hammerstein_scaled_mul_rough(step_5, step_5), -48));
-    const hammerstein_scaled pull_power_part_7 =
-        hammerstein_scaled_add_rough(pull_power_part_6,
         hammerstein_scaled_shift(hammerstein_scaled_mul_rough(step_6, step_6), -46));
     const hammerstein_scaled pull_power =
-        hammerstein_scaled_add_rough(pull_power_part_7,
+        hammerstein_scaled_add_rough(pull_power_part_6,
         hammerstein_scaled_shift(hammerstein_scaled_mul_rough(step_7, step_7), -10));
     const hammerstein_scaled pull_power_2 =
         hammerstein_scaled_hold(pull_power, &flags, HAMMERSTEIN_FLAG_OVERFLOW);
@@ -868,21 +879,21 @@ hammerstein_flags hammerstein_step(
 
     /* hammerstein.py:234: s.youth *= 1 - 1 / YOUTH_STEPS */
     const hammerstein_scaled youth_2 =
-        hammerstein_scaled_mul_rough(youth, hammerstein_pack(1071057469, -30));
+        hammerstein_scaled_mul_rough(youth, hammerstein_pack(1071057469, 0));
     const hammerstein_scaled youth_3 =
         hammerstein_scaled_limit(youth_2, hammerstein_pack(0, -1048576),
-        hammerstein_pack(536870912, -29), &flags, HAMMERSTEIN_FLAG_STATE_BOUND);
+        hammerstein_pack(536870912, 1), &flags, HAMMERSTEIN_FLAG_STATE_BOUND);
     s->youth = youth_3;
 
     /* hammerstein.py:235: noise = (NOISE_SHARE * s.pull_power + SILENCE / (1 - SMOOTHING)) / (1
      * - SMOOTHING) */
     const hammerstein_scaled noise =
         hammerstein_scaled_add_rough(hammerstein_scaled_shift(pull_power, 1),
-        hammerstein_pack(562949953, -49));
+        hammerstein_pack(562949953, -19));
 
     /* hammerstein.py:236: return 1 - (1 - s.youth) * (noise / (s.trend @ s.trend + noise)) */
     const hammerstein_scaled sum = hammerstein_scaled_add_rough(hammerstein_scaled_negate(youth_2),
-        hammerstein_pack(536870912, -29));
+        hammerstein_pack(536870912, 1));
     const hammerstein_scaled sum_2 =
         hammerstein_scaled_add_rough(hammerstein_scaled_mul_rough(trend, trend),
         hammerstein_scaled_mul_rough(trend_2, trend_2));
@@ -902,31 +913,28 @@ hammerstein_flags hammerstein_step(
         hammerstein_scaled_mul_rough(sum, hammerstein_scaled_mul_rough(noise, inverse_2));
     const hammerstein_scaled sum_8 =
         hammerstein_scaled_add_rough(hammerstein_scaled_negate(product_3),
-        hammerstein_pack(536870912, -29));
+        hammerstein_pack(536870912, 1));
 
     /* hammerstein.py:215: targets = _solve(np.eye(len(errors)) + DAMPING * step * gram, step *
      * errors) */
     const hammerstein_scaled targets_part =
         hammerstein_scaled_mul_rough(hammerstein_scaled_mul_rough(sum_8,
-        hammerstein_pack(824633721, -44)), value_2);
+        hammerstein_pack(824633721, -14)), value_2);
     const hammerstein_scaled targets =
         hammerstein_scaled_add_rough(hammerstein_scaled_shift(targets_part, -10),
-        hammerstein_pack(536870912, -29));
+        hammerstein_pack(536870912, 1));
     const hammerstein_scaled targets_2 = hammerstein_scaled_mul_rough(sum_8, errors_scaled);
 
     /* hammerstein.py:249: return right / matrix[0, 0] */
     const hammerstein_scaled inverse_3 =
         hammerstein_scaled_reciprocal_short(hammerstein_scaled_normalise(targets), &flags,
         HAMMERSTEIN_FLAG_DIVIDE_BY_ZERO);
-
-    /* hammerstein.py:218: return s.P.update(gradients[0], 1.0) * targets[0] */
-    const hammerstein_scaled value_3 =
-        hammerstein_scaled_normalise(hammerstein_scaled_mul_rough(targets_2, inverse_3));
+    const hammerstein_scaled product_4 = hammerstein_scaled_mul_rough(targets_2, inverse_3);
 
     /* hammerstein.py:216: s.P.scale(1 / FORGETTING + YOUTH_FORGETTING * s.youth) */
     const hammerstein_scaled sum_9 =
         hammerstein_scaled_add_rough(hammerstein_scaled_mul_rough(youth_2,
-        hammerstein_pack(687194767, -34)), hammerstein_pack(538486371, -29));
+        hammerstein_pack(687194767, -4)), hammerstein_pack(538486371, 1));
 
     /* covariance.py:136: self._s.D = self._s.D * factor if most is None else
      * np.minimum(self._s.D * factor, most) */
@@ -1016,7 +1024,7 @@ hammerstein_flags hammerstein_step(
     const hammerstein_scaled spread_part =
         hammerstein_scaled_shift(hammerstein_scaled_mul_rough(weighted, gradient_13_scaled), -38);
     const hammerstein_scaled spread_2 =
-        hammerstein_scaled_add_rough(spread_part, hammerstein_pack(536870912, -29));
+        hammerstein_scaled_add_rough(spread_part, hammerstein_pack(536870912, 1));
 
     /* covariance.py:176: kept = before / spread */
     const hammerstein_scaled kept = hammerstein_scaled_normalise(spread_2);
@@ -1033,7 +1041,7 @@ hammerstein_flags hammerstein_step(
     const hammerstein_scaled D_8 = hammerstein_scaled_mul_rough(D, kept_2);
     const hammerstein_scaled p_d0 =
         hammerstein_scaled_limit(hammerstein_scaled_normalise(D_8), hammerstein_pack(0, -1048576),
-        hammerstein_pack(536870912, -19), &flags, HAMMERSTEIN_FLAG_STATE_BOUND);
+        hammerstein_pack(536870912, 11), &flags, HAMMERSTEIN_FLAG_STATE_BOUND);
     s->p_d[0] = p_d0;
 
     /* covariance.py:174: weighted = s.D[j] * f[j] */
@@ -1057,7 +1065,7 @@ hammerstein_flags hammerstein_step(
     const hammerstein_scaled D_9 = hammerstein_scaled_mul_rough(D_2, kept_5);
     const hammerstein_scaled p_d1 =
         hammerstein_scaled_limit(hammerstein_scaled_normalise(D_9), hammerstein_pack(0, -1048576),
-        hammerstein_pack(536870912, -19), &flags, HAMMERSTEIN_FLAG_STATE_BOUND);
+        hammerstein_pack(536870912, 11), &flags, HAMMERSTEIN_FLAG_STATE_BOUND);
     s->p_d[1] = p_d1;
 
     /* covariance.py:180: s.U[above, j] = old - gain[above] * f[j] */
@@ -1066,13 +1074,13 @@ hammerstein_flags hammerstein_step(
         -19));
     const hammerstein_scaled U_2 = hammerstein_scaled_add_rough(P_U1_old, U_part);
     const hammerstein_scaled p_u1 =
-        hammerstein_scaled_limit(U_2, hammerstein_pack(-536870912, 11),
-        hammerstein_pack(536870912, 11), &flags, HAMMERSTEIN_FLAG_STATE_BOUND);
+        hammerstein_scaled_limit(U_2, hammerstein_pack(-536870912, 41),
+        hammerstein_pack(536870912, 41), &flags, HAMMERSTEIN_FLAG_STATE_BOUND);
     s->p_u_1 = p_u1;
 
     /* covariance.py:181: gain[above] = gain[above] * kept + old * own_gain */
     const hammerstein_scaled gain =
-        hammerstein_scaled_add_rough(hammerstein_scaled_shift(hammerstein_scaled_mul_rough(U,
+        hammerstein_scaled_add_rough(hammerstein_scaled_shift(hammerstein_scaled_mul_short(U,
         kept_5), -19), hammerstein_scaled_mul_rough(P_U1_old, own_gain_2));
 
     /* covariance.py:174: weighted = s.D[j] * f[j] */
@@ -1087,7 +1095,7 @@ hammerstein_flags hammerstein_step(
     const hammerstein_scaled kept_6 = hammerstein_scaled_normalise(spread_6);
     const hammerstein_scaled kept_7 =
         hammerstein_scaled_reciprocal_short(kept_6, &flags, HAMMERSTEIN_FLAG_DIVIDE_BY_ZERO);
-    const hammerstein_scaled kept_8 = hammerstein_scaled_mul_rough(kept_3, kept_7);
+    const hammerstein_scaled kept_8 = hammerstein_scaled_mul_short(kept_3, kept_7);
 
     /* covariance.py:177: own_gain = weighted / spread */
     const hammerstein_scaled own_gain_3 = hammerstein_scaled_mul_short(spread_5, kept_7);
@@ -1096,20 +1104,20 @@ hammerstein_flags hammerstein_step(
     const hammerstein_scaled D_10 = hammerstein_scaled_mul_rough(D_3, kept_8);
     const hammerstein_scaled p_d2 =
         hammerstein_scaled_limit(hammerstein_scaled_normalise(D_10), hammerstein_pack(0, -1048576),
-        hammerstein_pack(536870912, -19), &flags, HAMMERSTEIN_FLAG_STATE_BOUND);
+        hammerstein_pack(536870912, 11), &flags, HAMMERSTEIN_FLAG_STATE_BOUND);
     s->p_d[2] = p_d2;
 
     /* covariance.py:180: s.U[above, j] = old - gain[above] * f[j] */
     const hammerstein_scaled U_3 = hammerstein_scaled_add_rough(P_U2_old,
         hammerstein_scaled_negate(hammerstein_scaled_mul_rough(gain, f_2)));
     const hammerstein_scaled p_u2 =
-        hammerstein_scaled_limit(U_3, hammerstein_pack(-536870912, 11),
-        hammerstein_pack(536870912, 11), &flags, HAMMERSTEIN_FLAG_STATE_BOUND);
+        hammerstein_scaled_limit(U_3, hammerstein_pack(-536870912, 41),
+        hammerstein_pack(536870912, 41), &flags, HAMMERSTEIN_FLAG_STATE_BOUND);
     const hammerstein_scaled U_4 = hammerstein_scaled_add_rough(P_U9_old,
         hammerstein_scaled_negate(hammerstein_scaled_mul_rough(own_gain_2, f_2)));
     const hammerstein_scaled p_u9 =
-        hammerstein_scaled_limit(U_4, hammerstein_pack(-536870912, 11),
-        hammerstein_pack(536870912, 11), &flags, HAMMERSTEIN_FLAG_STATE_BOUND);
+        hammerstein_scaled_limit(U_4, hammerstein_pack(-536870912, 41),
+        hammerstein_pack(536870912, 41), &flags, HAMMERSTEIN_FLAG_STATE_BOUND);
     s->p_u_2 = p_u2;
     s->p_u_9 = p_u9;
 
@@ -1142,25 +1150,25 @@ hammerstein_flags hammerstein_step(
     const hammerstein_scaled D_11 = hammerstein_scaled_mul_rough(D_4, kept_11);
     const hammerstein_scaled p_d3 =
         hammerstein_scaled_limit(hammerstein_scaled_normalise(D_11), hammerstein_pack(0, -1048576),
-        hammerstein_pack(536870912, -19), &flags, HAMMERSTEIN_FLAG_STATE_BOUND);
+        hammerstein_pack(536870912, 11), &flags, HAMMERSTEIN_FLAG_STATE_BOUND);
     s->p_d[3] = p_d3;
 
     /* covariance.py:180: s.U[above, j] = old - gain[above] * f[j] */
     const hammerstein_scaled U_5 = hammerstein_scaled_add_rough(P_U3_old,
         hammerstein_scaled_negate(hammerstein_scaled_mul_rough(gain_2, f_3)));
     const hammerstein_scaled p_u3 =
-        hammerstein_scaled_limit(U_5, hammerstein_pack(-536870912, 11),
-        hammerstein_pack(536870912, 11), &flags, HAMMERSTEIN_FLAG_STATE_BOUND);
+        hammerstein_scaled_limit(U_5, hammerstein_pack(-536870912, 41),
+        hammerstein_pack(536870912, 41), &flags, HAMMERSTEIN_FLAG_STATE_BOUND);
     const hammerstein_scaled U_6 = hammerstein_scaled_add_rough(P_U10_old,
         hammerstein_scaled_negate(hammerstein_scaled_mul_rough(gain_3, f_3)));
     const hammerstein_scaled p_u10 =
-        hammerstein_scaled_limit(U_6, hammerstein_pack(-536870912, 11),
-        hammerstein_pack(536870912, 11), &flags, HAMMERSTEIN_FLAG_STATE_BOUND);
+        hammerstein_scaled_limit(U_6, hammerstein_pack(-536870912, 41),
+        hammerstein_pack(536870912, 41), &flags, HAMMERSTEIN_FLAG_STATE_BOUND);
     const hammerstein_scaled U_7 = hammerstein_scaled_add_rough(P_U17_old,
         hammerstein_scaled_negate(hammerstein_scaled_mul_rough(own_gain_3, f_3)));
     const hammerstein_scaled p_u17 =
-        hammerstein_scaled_limit(U_7, hammerstein_pack(-536870912, 11),
-        hammerstein_pack(536870912, 11), &flags, HAMMERSTEIN_FLAG_STATE_BOUND);
+        hammerstein_scaled_limit(U_7, hammerstein_pack(-536870912, 41),
+        hammerstein_pack(536870912, 41), &flags, HAMMERSTEIN_FLAG_STATE_BOUND);
     s->p_u_3 = p_u3;
     s->p_u_10 = p_u10;
     s->p_u_17 = p_u17;
@@ -1173,7 +1181,7 @@ hammerstein_flags hammerstein_step(
         hammerstein_scaled_add_rough(hammerstein_scaled_mul_rough(gain_3, kept_11),
         hammerstein_scaled_mul_rough(P_U10_old, own_gain_4));
     const hammerstein_scaled gain_6 =
-        hammerstein_scaled_add_rough(hammerstein_scaled_mul_rough(own_gain_3, kept_11),
+        hammerstein_scaled_add_rough(hammerstein_scaled_mul_short(own_gain_3, kept_11),
         hammerstein_scaled_mul_rough(P_U17_old, own_gain_4));
 
     /* covariance.py:174: weighted = s.D[j] * f[j] */
@@ -1197,32 +1205,32 @@ hammerstein_flags hammerstein_step(
     const hammerstein_scaled D_12 = hammerstein_scaled_mul_rough(D_5, kept_14);
     const hammerstein_scaled p_d4 =
         hammerstein_scaled_limit(hammerstein_scaled_normalise(D_12), hammerstein_pack(0, -1048576),
-        hammerstein_pack(536870912, -25), &flags, HAMMERSTEIN_FLAG_STATE_BOUND);
+        hammerstein_pack(536870912, 5), &flags, HAMMERSTEIN_FLAG_STATE_BOUND);
     s->p_d[4] = p_d4;
 
     /* covariance.py:180: s.U[above, j] = old - gain[above] * f[j] */
     const hammerstein_scaled U_8 = hammerstein_scaled_add_rough(P_U4_old,
         hammerstein_scaled_negate(hammerstein_scaled_mul_rough(gain_4, f_4)));
     const hammerstein_scaled p_u4 =
-        hammerstein_scaled_limit(U_8, hammerstein_pack(-536870912, 14),
-        hammerstein_pack(536870912, 14), &flags, HAMMERSTEIN_FLAG_STATE_BOUND);
+        hammerstein_scaled_limit(U_8, hammerstein_pack(-536870912, 44),
+        hammerstein_pack(536870912, 44), &flags, HAMMERSTEIN_FLAG_STATE_BOUND);
     const hammerstein_scaled U_9 = hammerstein_scaled_add_rough(P_U11_old,
         hammerstein_scaled_negate(hammerstein_scaled_mul_rough(gain_5, f_4)));
     const hammerstein_scaled p_u11 =
-        hammerstein_scaled_limit(U_9, hammerstein_pack(-536870912, 14),
-        hammerstein_pack(536870912, 14), &flags, HAMMERSTEIN_FLAG_STATE_BOUND);
+        hammerstein_scaled_limit(U_9, hammerstein_pack(-536870912, 44),
+        hammerstein_pack(536870912, 44), &flags, HAMMERSTEIN_FLAG_STATE_BOUND);
     const hammerstein_scaled U_10 =
         hammerstein_scaled_add_rough(P_U18_old,
         hammerstein_scaled_negate(hammerstein_scaled_mul_rough(gain_6, f_4)));
     const hammerstein_scaled p_u18 =
-        hammerstein_scaled_limit(U_10, hammerstein_pack(-536870912, 14),
-        hammerstein_pack(536870912, 14), &flags, HAMMERSTEIN_FLAG_STATE_BOUND);
+        hammerstein_scaled_limit(U_10, hammerstein_pack(-536870912, 44),
+        hammerstein_pack(536870912, 44), &flags, HAMMERSTEIN_FLAG_STATE_BOUND);
     const hammerstein_scaled U_11 =
         hammerstein_scaled_add_rough(P_U25_old,
         hammerstein_scaled_negate(hammerstein_scaled_mul_rough(own_gain_4, f_4)));
     const hammerstein_scaled p_u25 =
-        hammerstein_scaled_limit(U_11, hammerstein_pack(-536870912, 14),
-        hammerstein_pack(536870912, 14), &flags, HAMMERSTEIN_FLAG_STATE_BOUND);
+        hammerstein_scaled_limit(U_11, hammerstein_pack(-536870912, 44),
+        hammerstein_pack(536870912, 44), &flags, HAMMERSTEIN_FLAG_STATE_BOUND);
     s->p_u_4 = p_u4;
     s->p_u_11 = p_u11;
     s->p_u_18 = p_u18;
@@ -1239,7 +1247,7 @@ hammerstein_flags hammerstein_step(
         hammerstein_scaled_add_rough(hammerstein_scaled_mul_rough(gain_6, kept_14),
         hammerstein_scaled_mul_rough(P_U18_old, own_gain_5));
     const hammerstein_scaled gain_10 =
-        hammerstein_scaled_add_rough(hammerstein_scaled_mul_rough(own_gain_4, kept_14),
+        hammerstein_scaled_add_rough(hammerstein_scaled_mul_short(own_gain_4, kept_14),
         hammerstein_scaled_mul_rough(P_U25_old, own_gain_5));
 
     /* covariance.py:174: weighted = s.D[j] * f[j] */
@@ -1254,7 +1262,7 @@ hammerstein_flags hammerstein_step(
     const hammerstein_scaled kept_15 = hammerstein_scaled_normalise(spread_12);
     const hammerstein_scaled kept_16 =
         hammerstein_scaled_reciprocal_short(kept_15, &flags, HAMMERSTEIN_FLAG_DIVIDE_BY_ZERO);
-    const hammerstein_scaled kept_17 = hammerstein_scaled_mul_rough(kept_12, kept_16);
+    const hammerstein_scaled kept_17 = hammerstein_scaled_mul_short(kept_12, kept_16);
 
     /* covariance.py:177: own_gain = weighted / spread */
     const hammerstein_scaled own_gain_6 = hammerstein_scaled_mul_short(spread_11, kept_16);
@@ -1263,7 +1271,7 @@ hammerstein_flags hammerstein_step(
     const hammerstein_scaled D_13 = hammerstein_scaled_mul_rough(D_6, kept_17);
     const hammerstein_scaled p_d5 =
         hammerstein_scaled_limit(hammerstein_scaled_normalise(D_13), hammerstein_pack(0, -1048576),
-        hammerstein_pack(536870912, -25), &flags, HAMMERSTEIN_FLAG_STATE_BOUND);
+        hammerstein_pack(536870912, 5), &flags, HAMMERSTEIN_FLAG_STATE_BOUND);
     s->p_d[5] = p_d5;
 
     /* covariance.py:180: s.U[above, j] = old - gain[above] * f[j] */
@@ -1271,32 +1279,32 @@ hammerstein_flags hammerstein_step(
         hammerstein_scaled_add_rough(P_U5_old,
         hammerstein_scaled_negate(hammerstein_scaled_mul_rough(gain_7, f_5)));
     const hammerstein_scaled p_u5 =
-        hammerstein_scaled_limit(U_12, hammerstein_pack(-536870912, 14),
-        hammerstein_pack(536870912, 14), &flags, HAMMERSTEIN_FLAG_STATE_BOUND);
+        hammerstein_scaled_limit(U_12, hammerstein_pack(-536870912, 44),
+        hammerstein_pack(536870912, 44), &flags, HAMMERSTEIN_FLAG_STATE_BOUND);
     const hammerstein_scaled U_13 =
         hammerstein_scaled_add_rough(P_U12_old,
         hammerstein_scaled_negate(hammerstein_scaled_mul_rough(gain_8, f_5)));
     const hammerstein_scaled p_u12 =
-        hammerstein_scaled_limit(U_13, hammerstein_pack(-536870912, 14),
-        hammerstein_pack(536870912, 14), &flags, HAMMERSTEIN_FLAG_STATE_BOUND);
+        hammerstein_scaled_limit(U_13, hammerstein_pack(-536870912, 44),
+        hammerstein_pack(536870912, 44), &flags, HAMMERSTEIN_FLAG_STATE_BOUND);
     const hammerstein_scaled U_14 =
         hammerstein_scaled_add_rough(P_U19_old,
         hammerstein_scaled_negate(hammerstein_scaled_mul_rough(gain_9, f_5)));
     const hammerstein_scaled p_u19 =
-        hammerstein_scaled_limit(U_14, hammerstein_pack(-536870912, 14),
-        hammerstein_pack(536870912, 14), &flags, HAMMERSTEIN_FLAG_STATE_BOUND);
+        hammerstein_scaled_limit(U_14, hammerstein_pack(-536870912, 44),
+        hammerstein_pack(536870912, 44), &flags, HAMMERSTEIN_FLAG_STATE_BOUND);
     const hammerstein_scaled U_15 =
         hammerstein_scaled_add_rough(P_U26_old,
         hammerstein_scaled_negate(hammerstein_scaled_mul_rough(gain_10, f_5)));
     const hammerstein_scaled p_u26 =
-        hammerstein_scaled_limit(U_15, hammerstein_pack(-536870912, 14),
-        hammerstein_pack(536870912, 14), &flags, HAMMERSTEIN_FLAG_STATE_BOUND);
+        hammerstein_scaled_limit(U_15, hammerstein_pack(-536870912, 44),
+        hammerstein_pack(536870912, 44), &flags, HAMMERSTEIN_FLAG_STATE_BOUND);
     const hammerstein_scaled U_16 =
         hammerstein_scaled_add_rough(P_U33_old,
         hammerstein_scaled_negate(hammerstein_scaled_mul_rough(own_gain_5, f_5)));
     const hammerstein_scaled p_u33 =
-        hammerstein_scaled_limit(U_16, hammerstein_pack(-536870912, 11),
-        hammerstein_pack(536870912, 11), &flags, HAMMERSTEIN_FLAG_STATE_BOUND);
+        hammerstein_scaled_limit(U_16, hammerstein_pack(-536870912, 41),
+        hammerstein_pack(536870912, 41), &flags, HAMMERSTEIN_FLAG_STATE_BOUND);
     s->p_u_5 = p_u5;
     s->p_u_12 = p_u12;
     s->p_u_19 = p_u19;
@@ -1317,7 +1325,7 @@ hammerstein_flags hammerstein_step(
         hammerstein_scaled_add_rough(hammerstein_scaled_mul_rough(gain_10, kept_17),
         hammerstein_scaled_mul_rough(P_U26_old, own_gain_6));
     const hammerstein_scaled gain_15 =
-        hammerstein_scaled_add_rough(hammerstein_scaled_mul_rough(own_gain_5, kept_17),
+        hammerstein_scaled_add_rough(hammerstein_scaled_mul_short(own_gain_5, kept_17),
         hammerstein_scaled_mul_rough(P_U33_old, own_gain_6));
 
     /* covariance.py:174: weighted = s.D[j] * f[j] */
@@ -1332,7 +1340,7 @@ hammerstein_flags hammerstein_step(
     const hammerstein_scaled kept_18 =
         hammerstein_scaled_reciprocal_short(hammerstein_scaled_normalise(spread_14), &flags,
         HAMMERSTEIN_FLAG_DIVIDE_BY_ZERO);
-    const hammerstein_scaled kept_19 = hammerstein_scaled_mul_rough(kept_15, kept_18);
+    const hammerstein_scaled kept_19 = hammerstein_scaled_mul_short(kept_15, kept_18);
 
     /* covariance.py:177: own_gain = weighted / spread */
     const hammerstein_scaled own_gain_7 = hammerstein_scaled_mul_short(spread_13, kept_18);
@@ -1341,7 +1349,7 @@ hammerstein_flags hammerstein_step(
     const hammerstein_scaled D_14 = hammerstein_scaled_mul_rough(D_7, kept_19);
     const hammerstein_scaled p_d6 =
         hammerstein_scaled_limit(hammerstein_scaled_normalise(D_14), hammerstein_pack(0, -1048576),
-        hammerstein_pack(536870912, -25), &flags, HAMMERSTEIN_FLAG_STATE_BOUND);
+        hammerstein_pack(536870912, 5), &flags, HAMMERSTEIN_FLAG_STATE_BOUND);
     s->p_d[6] = p_d6;
 
     /* covariance.py:180: s.U[above, j] = old - gain[above] * f[j] */
@@ -1349,38 +1357,38 @@ hammerstein_flags hammerstein_step(
         hammerstein_scaled_add_rough(P_U6_old,
         hammerstein_scaled_negate(hammerstein_scaled_mul_rough(gain_11, f_6)));
     const hammerstein_scaled p_u6 =
-        hammerstein_scaled_limit(U_17, hammerstein_pack(-536870912, 14),
-        hammerstein_pack(536870912, 14), &flags, HAMMERSTEIN_FLAG_STATE_BOUND);
+        hammerstein_scaled_limit(U_17, hammerstein_pack(-536870912, 44),
+        hammerstein_pack(536870912, 44), &flags, HAMMERSTEIN_FLAG_STATE_BOUND);
     const hammerstein_scaled U_18 =
         hammerstein_scaled_add_rough(P_U13_old,
         hammerstein_scaled_negate(hammerstein_scaled_mul_rough(gain_12, f_6)));
     const hammerstein_scaled p_u13 =
-        hammerstein_scaled_limit(U_18, hammerstein_pack(-536870912, 14),
-        hammerstein_pack(536870912, 14), &flags, HAMMERSTEIN_FLAG_STATE_BOUND);
+        hammerstein_scaled_limit(U_18, hammerstein_pack(-536870912, 44),
+        hammerstein_pack(536870912, 44), &flags, HAMMERSTEIN_FLAG_STATE_BOUND);
     const hammerstein_scaled U_19 =
         hammerstein_scaled_add_rough(P_U20_old,
         hammerstein_scaled_negate(hammerstein_scaled_mul_rough(gain_13, f_6)));
     const hammerstein_scaled p_u20 =
-        hammerstein_scaled_limit(U_19, hammerstein_pack(-536870912, 14),
-        hammerstein_pack(536870912, 14), &flags, HAMMERSTEIN_FLAG_STATE_BOUND);
+        hammerstein_scaled_limit(U_19, hammerstein_pack(-536870912, 44),
+        hammerstein_pack(536870912, 44), &flags, HAMMERSTEIN_FLAG_STATE_BOUND);
     const hammerstein_scaled U_20 =
         hammerstein_scaled_add_rough(P_U27_old,
         hammerstein_scaled_negate(hammerstein_scaled_mul_rough(gain_14, f_6)));
     const hammerstein_scaled p_u27 =
-        hammerstein_scaled_limit(U_20, hammerstein_pack(-536870912, 14),
-        hammerstein_pack(536870912, 14), &flags, HAMMERSTEIN_FLAG_STATE_BOUND);
+        hammerstein_scaled_limit(U_20, hammerstein_pack(-536870912, 44),
+        hammerstein_pack(536870912, 44), &flags, HAMMERSTEIN_FLAG_STATE_BOUND);
     const hammerstein_scaled U_21 =
         hammerstein_scaled_add_rough(P_U34_old,
         hammerstein_scaled_negate(hammerstein_scaled_mul_rough(gain_15, f_6)));
     const hammerstein_scaled p_u34 =
-        hammerstein_scaled_limit(U_21, hammerstein_pack(-536870912, 11),
-        hammerstein_pack(536870912, 11), &flags, HAMMERSTEIN_FLAG_STATE_BOUND);
+        hammerstein_scaled_limit(U_21, hammerstein_pack(-536870912, 41),
+        hammerstein_pack(536870912, 41), &flags, HAMMERSTEIN_FLAG_STATE_BOUND);
     const hammerstein_scaled U_22 =
         hammerstein_scaled_add_rough(P_U41_old,
         hammerstein_scaled_negate(hammerstein_scaled_mul_rough(own_gain_6, f_6)));
     const hammerstein_scaled p_u41 =
-        hammerstein_scaled_limit(U_22, hammerstein_pack(-536870912, 11),
-        hammerstein_pack(536870912, 11), &flags, HAMMERSTEIN_FLAG_STATE_BOUND);
+        hammerstein_scaled_limit(U_22, hammerstein_pack(-536870912, 41),
+        hammerstein_pack(536870912, 41), &flags, HAMMERSTEIN_FLAG_STATE_BOUND);
     s->p_u_6 = p_u6;
     s->p_u_13 = p_u13;
     s->p_u_20 = p_u20;
@@ -1405,26 +1413,25 @@ hammerstein_flags hammerstein_step(
         hammerstein_scaled_add_rough(hammerstein_scaled_mul_rough(gain_15, kept_19),
         hammerstein_scaled_mul_rough(P_U34_old, own_gain_7));
     const hammerstein_scaled gain_21 =
-        hammerstein_scaled_add_rough(hammerstein_scaled_mul_rough(own_gain_6, kept_19),
+        hammerstein_scaled_add_rough(hammerstein_scaled_mul_short(own_gain_6, kept_19),
         hammerstein_scaled_mul_rough(P_U41_old, own_gain_7));
 
     /* hammerstein.py:136: theta = s.theta + _projection(s, regressors, gradients[:order],
      * errors) */
     const hammerstein_scaled theta_part =
-        hammerstein_scaled_shift(hammerstein_scaled_mul_rough(gain_16, value_3), -15);
+        hammerstein_scaled_shift(hammerstein_scaled_mul_rough(gain_16, product_4), -15);
     const hammerstein_scaled theta =
         hammerstein_scaled_add_rough(hammerstein_scaled_shift(gradient_11, -29), theta_part);
-    const int32_t theta_part_2 =
-        hammerstein_to_fixed(hammerstein_scaled_shift(hammerstein_scaled_mul_rough(gain_17,
-        value_3), 13));
-    const int64_t theta_part_3 = hammerstein_max64((int64_t)hammerstein_round(s->theta[1], 1)
-        + (int64_t)theta_part_2 * 2, -606664130);
-    /* step 2^-29, in [-1.13, 1.13] */
-    const int32_t theta_2 = (int32_t)hammerstein_min64(theta_part_3, 606664130);
-    const int32_t theta_part_4 =
-        hammerstein_to_fixed(hammerstein_scaled_shift(hammerstein_scaled_mul_rough(gain_18,
-        value_3), 8));
-    const int32_t theta_3 = s->theta[2] + theta_part_4; /* step 2^-23, in [-162.1, 162.1] */
+    const hammerstein_scaled theta_part_2 =
+        hammerstein_scaled_shift(hammerstein_scaled_mul_rough(gain_17, product_4), 13);
+    const int64_t theta_part_3 = (int64_t)hammerstein_round(s->theta[1], 1)
+        + (int64_t)hammerstein_to_fixed(theta_part_2) * 2;
+    const int32_t theta_2 = (int32_t)hammerstein_min64(hammerstein_max64(theta_part_3, -606664130),
+        606664130); /* step 2^-29, in [-1.13, 1.13] */
+    const hammerstein_scaled theta_part_4 =
+        hammerstein_scaled_shift(hammerstein_scaled_mul_rough(gain_18, product_4), 8);
+    /* step 2^-23, in [-162.1, 162.1] */
+    const int32_t theta_3 = s->theta[2] + hammerstein_to_fixed(theta_part_4);
 
     /* hammerstein.py:138: weights = limit(theta[poles:], lo[poles:], hi[poles:]) */
     const int32_t theta2 = hammerstein_limit(theta_3, -268435456, 268435456, &flags,
@@ -1434,10 +1441,10 @@ hammerstein_flags hammerstein_step(
 
     /* hammerstein.py:136: theta = s.theta + _projection(s, regressors, gradients[:order],
      * errors) */
-    const int32_t theta_part_5 =
-        hammerstein_to_fixed(hammerstein_scaled_shift(hammerstein_scaled_mul_rough(gain_19,
-        value_3), 8));
-    const int32_t theta_4 = s->theta[3] + theta_part_5; /* step 2^-23, in [-162.1, 162.1] */
+    const hammerstein_scaled theta_part_5 =
+        hammerstein_scaled_shift(hammerstein_scaled_mul_rough(gain_19, product_4), 8);
+    /* step 2^-23, in [-162.1, 162.1] */
+    const int32_t theta_4 = s->theta[3] + hammerstein_to_fixed(theta_part_5);
 
     /* hammerstein.py:138: weights = limit(theta[poles:], lo[poles:], hi[poles:]) */
     const int32_t theta3 = hammerstein_limit(theta_4, -268435456, 268435456, &flags,
@@ -1447,10 +1454,10 @@ hammerstein_flags hammerstein_step(
 
     /* hammerstein.py:136: theta = s.theta + _projection(s, regressors, gradients[:order],
      * errors) */
-    const int32_t theta_part_6 =
-        hammerstein_to_fixed(hammerstein_scaled_shift(hammerstein_scaled_mul_rough(gain_20,
-        value_3), 8));
-    const int32_t theta_5 = s->theta[4] + theta_part_6; /* step 2^-23, in [-162.1, 162.1] */
+    const hammerstein_scaled theta_part_6 =
+        hammerstein_scaled_shift(hammerstein_scaled_mul_rough(gain_20, product_4), 8);
+    /* step 2^-23, in [-162.1, 162.1] */
+    const int32_t theta_5 = s->theta[4] + hammerstein_to_fixed(theta_part_6);
 
     /* hammerstein.py:138: weights = limit(theta[poles:], lo[poles:], hi[poles:]) */
     const int32_t theta4 = hammerstein_limit(theta_5, -268435456, 268435456, &flags,
@@ -1459,10 +1466,10 @@ hammerstein_flags hammerstein_step(
 
     /* hammerstein.py:136: theta = s.theta + _projection(s, regressors, gradients[:order],
      * errors) */
-    const int32_t theta_part_7 =
-        hammerstein_to_fixed(hammerstein_scaled_shift(hammerstein_scaled_mul_rough(gain_21,
-        value_3), 8));
-    const int32_t theta_6 = s->theta[5] + theta_part_7; /* step 2^-23, in [-162.1, 162.1] */
+    const hammerstein_scaled theta_part_7 =
+        hammerstein_scaled_shift(hammerstein_scaled_mul_rough(gain_21, product_4), 8);
+    /* step 2^-23, in [-162.1, 162.1] */
+    const int32_t theta_6 = s->theta[5] + hammerstein_to_fixed(theta_part_7);
 
     /* hammerstein.py:138: weights = limit(theta[poles:], lo[poles:], hi[poles:]) */
     const int32_t theta5 = hammerstein_limit(theta_6, -268435456, 268435456, &flags,
@@ -1473,7 +1480,7 @@ hammerstein_flags hammerstein_step(
     /* hammerstein.py:136: theta = s.theta + _projection(s, regressors, gradients[:order],
      * errors) */
     const hammerstein_scaled theta_part_8 =
-        hammerstein_scaled_shift(hammerstein_scaled_mul_rough(own_gain_7, value_3), 8);
+        hammerstein_scaled_shift(hammerstein_scaled_mul_rough(own_gain_7, product_4), 8);
     /* step 2^-23, in [-162.1, 162.1] */
     const int32_t theta_7 = s->theta[6] + hammerstein_to_fixed(theta_part_8);
 
@@ -1490,11 +1497,11 @@ hammerstein_flags hammerstein_step(
     /* hammerstein_model.py:111: lower = (a[:-1] - reflection * a[-2::-1]) / (1 - reflection *
      * reflection) */
     const hammerstein_scaled lower_part =
-        hammerstein_scaled_shift(hammerstein_scaled_mul_rough(theta, hammerstein_to_scaled(a1)),
-        -29);
+        hammerstein_scaled_shift(hammerstein_scaled_mul_rough(theta,
+        hammerstein_normalise(a1 * 2, 29)), -29);
     const int32_t lower = a1 * 4;
     const hammerstein_scaled lower_part_2 =
-        hammerstein_scaled_reciprocal(hammerstein_to_scaled(1073741824
+        hammerstein_scaled_reciprocal_rough(hammerstein_to_scaled(1073741824
         - hammerstein_mul_high(lower, lower)), &flags, HAMMERSTEIN_FLAG_DIVIDE_BY_ZERO);
     const hammerstein_scaled lower_2 =
         hammerstein_scaled_mul(hammerstein_scaled_add_rough(theta,

@@ -15,7 +15,7 @@ extern "C" {
 #endif
 
 /* Changes whenever the code does. */
-#define HAMMERSTEIN_HASH 0x4b04f57aUL
+#define HAMMERSTEIN_HASH 0xd2c7f192UL
 /* Steps a second that the spec is written for. */
 #define HAMMERSTEIN_RATE_HZ 0.25
 
@@ -31,7 +31,7 @@ typedef uint16_t hammerstein_flags;
 #define HAMMERSTEIN_FLAG_INNER_RANGE    0x0080u /* never raised here */
 #define HAMMERSTEIN_FLAG_POOR_FIT       0x0100u /* the model has lately predicted d worse than its mean does */
 
-/* mantissa * 2^exponent, in the low and the high 32 bits, for values that span many decades. */
+/* For values that span many decades: a mantissa in the low 32 bits, and an exponent above it. */
 typedef uint64_t hammerstein_scaled;
 
 typedef struct {
@@ -56,25 +56,25 @@ typedef struct {
 
 typedef struct {
     /* [0] count * 2^-29, in [-1.9971, 1.9971]; tolerance 0.0078 rms after 500 steps; error
-     *   measured up to 0.0019 */
+     *   measured up to 0.002 */
     /* [1] count * 2^-29, in [-0.999, 0.999]; tolerance 0.0078 rms after 500 steps; error
-     *   measured up to 0.0018 */
+     *   measured up to 0.002 */
     int32_t a[2];
     /* [0] count * 2^-23, in [-32, 32]; tolerance 0.031 rms after 500 steps; error measured up to
-     *   0.011 */
+     *   0.0078 */
     /* [1] count * 2^-23, in [-32, 32]; tolerance 0.031 rms after 500 steps; error measured up to
-     *   0.0048 */
+     *   0.0062 */
     int32_t b[2];
     /* [0] count * 2^-22, in [-288, 288]; tolerance 0.07 rms after 500 steps; error measured up
-     *   to 0.00069 */
+     *   to 0.00038 */
     /* [1] count * 9.537e-08, in [-25.6, 25.6]; tolerance 0.0063 rms after 500 steps; error
-     *   measured up to 5.2e-05 */
+     *   measured up to 2.8e-05 */
     int32_t p[2];
     /* count * 3.815e-05 V, in [-52050, 52060]; tolerance 0.24 rms after 500 steps; error
-     *   measured up to 0.00075 */
+     *   measured up to 0.0016 */
     int32_t offset;
     /* count * 3.815e-05 V, in [0, 10]; tolerance 0.0024 rms after 500 steps; error measured up
-     *   to 0.0006 */
+     *   to 0.00033 */
     int32_t prediction;
 } hammerstein_output;
 
@@ -116,75 +116,75 @@ typedef struct {
 
 /* One for each instance. Only hammerstein_init and hammerstein_step should touch it. */
 typedef struct {
-    /* mantissa * 2^exponent * 1 */
+    /* mantissa * 2^(exponent - 30) * 1 */
     hammerstein_scaled p_u_1;
-    /* mantissa * 2^exponent * 1 */
+    /* mantissa * 2^(exponent - 30) * 1 */
     hammerstein_scaled p_u_2;
-    /* mantissa * 2^exponent * 1 */
+    /* mantissa * 2^(exponent - 30) * 1 */
     hammerstein_scaled p_u_3;
-    /* mantissa * 2^exponent * 1 */
+    /* mantissa * 2^(exponent - 30) * 1 */
     hammerstein_scaled p_u_4;
-    /* mantissa * 2^exponent * 1 */
+    /* mantissa * 2^(exponent - 30) * 1 */
     hammerstein_scaled p_u_5;
-    /* mantissa * 2^exponent * 1 */
+    /* mantissa * 2^(exponent - 30) * 1 */
     hammerstein_scaled p_u_6;
-    /* mantissa * 2^exponent * 1 */
+    /* mantissa * 2^(exponent - 30) * 1 */
     hammerstein_scaled p_u_9;
-    /* mantissa * 2^exponent * 1 */
+    /* mantissa * 2^(exponent - 30) * 1 */
     hammerstein_scaled p_u_10;
-    /* mantissa * 2^exponent * 1 */
+    /* mantissa * 2^(exponent - 30) * 1 */
     hammerstein_scaled p_u_11;
-    /* mantissa * 2^exponent * 1 */
+    /* mantissa * 2^(exponent - 30) * 1 */
     hammerstein_scaled p_u_12;
-    /* mantissa * 2^exponent * 1 */
+    /* mantissa * 2^(exponent - 30) * 1 */
     hammerstein_scaled p_u_13;
-    /* mantissa * 2^exponent * 1 */
+    /* mantissa * 2^(exponent - 30) * 1 */
     hammerstein_scaled p_u_17;
-    /* mantissa * 2^exponent * 1 */
+    /* mantissa * 2^(exponent - 30) * 1 */
     hammerstein_scaled p_u_18;
-    /* mantissa * 2^exponent * 1 */
+    /* mantissa * 2^(exponent - 30) * 1 */
     hammerstein_scaled p_u_19;
-    /* mantissa * 2^exponent * 1 */
+    /* mantissa * 2^(exponent - 30) * 1 */
     hammerstein_scaled p_u_20;
-    /* mantissa * 2^exponent * 1 */
+    /* mantissa * 2^(exponent - 30) * 1 */
     hammerstein_scaled p_u_25;
-    /* mantissa * 2^exponent * 1 */
+    /* mantissa * 2^(exponent - 30) * 1 */
     hammerstein_scaled p_u_26;
-    /* mantissa * 2^exponent * 1 */
+    /* mantissa * 2^(exponent - 30) * 1 */
     hammerstein_scaled p_u_27;
-    /* mantissa * 2^exponent * 1 */
+    /* mantissa * 2^(exponent - 30) * 1 */
     hammerstein_scaled p_u_33;
-    /* mantissa * 2^exponent * 1 */
+    /* mantissa * 2^(exponent - 30) * 1 */
     hammerstein_scaled p_u_34;
-    /* mantissa * 2^exponent * 1 */
+    /* mantissa * 2^(exponent - 30) * 1 */
     hammerstein_scaled p_u_41;
-    /* p_d[0]: mantissa * 2^exponent * 1 */
-    /* p_d[1]: mantissa * 2^exponent * 1 */
-    /* p_d[2]: mantissa * 2^exponent * 1 */
-    /* p_d[3]: mantissa * 2^exponent * 1 */
-    /* p_d[4]: mantissa * 2^exponent * 1 */
-    /* p_d[5]: mantissa * 2^exponent * 1 */
-    /* p_d[6]: mantissa * 2^exponent * 1 */
+    /* p_d[0]: mantissa * 2^(exponent - 30) * 1 */
+    /* p_d[1]: mantissa * 2^(exponent - 30) * 1 */
+    /* p_d[2]: mantissa * 2^(exponent - 30) * 1 */
+    /* p_d[3]: mantissa * 2^(exponent - 30) * 1 */
+    /* p_d[4]: mantissa * 2^(exponent - 30) * 1 */
+    /* p_d[5]: mantissa * 2^(exponent - 30) * 1 */
+    /* p_d[6]: mantissa * 2^(exponent - 30) * 1 */
     hammerstein_scaled p_d[7];
-    /* mantissa * 2^exponent * 1 */
+    /* mantissa * 2^(exponent - 30) * 1 */
     hammerstein_scaled gradients_6;
-    /* mantissa * 2^exponent * 1 */
+    /* mantissa * 2^(exponent - 30) * 1 */
     hammerstein_scaled gradients_13;
-    /* trend[0]: mantissa * 2^exponent * 1 */
-    /* trend[1]: mantissa * 2^exponent * 1 */
-    /* trend[2]: mantissa * 2^exponent * 1 */
-    /* trend[3]: mantissa * 2^exponent * 1 */
-    /* trend[4]: mantissa * 2^exponent * 1 */
-    /* trend[5]: mantissa * 2^exponent * 1 */
-    /* trend[6]: mantissa * 2^exponent * 1 */
+    /* trend[0]: mantissa * 2^(exponent - 30) * 1 */
+    /* trend[1]: mantissa * 2^(exponent - 30) * 1 */
+    /* trend[2]: mantissa * 2^(exponent - 30) * 1 */
+    /* trend[3]: mantissa * 2^(exponent - 30) * 1 */
+    /* trend[4]: mantissa * 2^(exponent - 30) * 1 */
+    /* trend[5]: mantissa * 2^(exponent - 30) * 1 */
+    /* trend[6]: mantissa * 2^(exponent - 30) * 1 */
     hammerstein_scaled trend[7];
-    /* mantissa * 2^exponent * 1 */
+    /* mantissa * 2^(exponent - 30) * 1 */
     hammerstein_scaled pull_power;
-    /* mantissa * 2^exponent * 1 */
+    /* mantissa * 2^(exponent - 30) * 1 */
     hammerstein_scaled youth;
-    /* mantissa * 2^exponent * 1 */
+    /* mantissa * 2^(exponent - 30) * 1 */
     hammerstein_scaled trust;
-    /* mantissa * 2^exponent * 1 */
+    /* mantissa * 2^(exponent - 30) * 1 */
     hammerstein_scaled miss_power;
     /* theta[0]: count * 2^-29, in [-2.13, 2.13], proved */
     /* theta[1]: count * 2^-30, in [-1.07, 1.07], proved */

@@ -76,7 +76,7 @@ NLMS_INLINE int32_t nlms_exponent(nlms_scaled a)
 /* The leading zeros of a five-bit number. */
 static const uint8_t nlms_zeros[33] = {0, 4, 3, 3, 2, 2, 2, 2, 1, 1, 1, 1, 1, 1, 1, 1};
 
-/* x * 2^exponent. */
+/* x * 2^(exponent - 30). */
 static nlms_scaled nlms_normalise(int32_t x, int32_t exponent)
 {
     const int32_t sign = x >> 31;
@@ -115,13 +115,13 @@ NLMS_INLINE int32_t nlms_shift(int32_t x, int32_t up)
 
 NLMS_INLINE nlms_scaled nlms_to_scaled(int32_t x)
 {
-    return nlms_normalise(x, 0);
+    return nlms_normalise(x, 30);
 }
 
 /* The same for an x of 17 bits, with the leading half of the mantissa. */
 NLMS_INLINE int32_t nlms_scaled_times_short(nlms_scaled a, int32_t x)
 {
-    return nlms_shift(nlms_round(nlms_mantissa(a), 15) * x, nlms_exponent(a) + 15);
+    return nlms_shift(nlms_round(nlms_mantissa(a), 15) * x, nlms_exponent(a) - 15);
 }
 
 NLMS_INLINE nlms_scaled nlms_scaled_shift(nlms_scaled a, int32_t up)
@@ -129,14 +129,12 @@ NLMS_INLINE nlms_scaled nlms_scaled_shift(nlms_scaled a, int32_t up)
     return nlms_pack(nlms_mantissa(a), nlms_exponent(a) + up);
 }
 
-/* The mantissa may come out a bit short, and is rounded down. */
-NLMS_INLINE nlms_scaled nlms_scaled_mul_rough(nlms_scaled a, nlms_scaled b)
+/* From the leading half of each mantissa. */
+NLMS_INLINE nlms_scaled nlms_scaled_mul_short(nlms_scaled a, nlms_scaled b)
 {
-    int32_t x = nlms_mantissa(a), y = nlms_mantissa(b);
-    const int32_t y_high = nlms_factor(y >> 15), y_low = nlms_factor(y & 0x7FFF);
-    const int32_t cross = (x >> 15) * y_low + (x & 0x7FFF) * y_high;
-    x = (x >> 15) * y_high + (cross >> 15);
-    return nlms_pack(x, nlms_exponent(a) + nlms_exponent(b) + 30);
+    const int32_t whole = nlms_mantissa(b); /* whose half must not reach -2^15 */
+    const int32_t y = nlms_factor((whole >> 15) - (whole >> 31));
+    return nlms_pack((nlms_mantissa(a) >> 15) * y, nlms_exponent(a) + nlms_exponent(b));
 }
 
 /* 16 bits by a straight line and two Newton steps. */
@@ -147,12 +145,13 @@ static nlms_scaled nlms_scaled_reciprocal_short(nlms_scaled a, nlms_flags *flags
         *flags |= flag;
         return nlms_pack(0, -1048576);
     }
-    const uint32_t size = (uint32_t)(x < 0 ? -x : x), high = size >> 14;
+    const int32_t sign = x >> 31;
+    const uint32_t size = (uint32_t)((x ^ sign) - sign), high = size >> 14;
     uint32_t guess = 92521u - ((high * (uint32_t)nlms_factor(61681)) >> 16);
     guess = (guess * ((0u - high * guess) >> 16)) >> 15;
-    guess = (guess * ((0u - high * guess) >> 16)) >> 15;
+    guess += (uint32_t)(((int32_t)guess * ((int32_t)(0x80000000u - high * guess) >> 12)) >> 19);
     const int32_t inverse = (int32_t)(guess << 14);
-    return nlms_pack(x < 0 ? -inverse : inverse, -59 - nlms_exponent(a));
+    return nlms_pack((inverse ^ sign) - sign, 1 - nlms_exponent(a));
 }
 
 void nlms_init(nlms_state *s)
@@ -236,7 +235,7 @@ nlms_flags nlms_step(nlms_state *s, const nlms_input *in, nlms_output *out)
     const nlms_scaled theta_part_2 =
         nlms_scaled_reciprocal_short(nlms_to_scaled(theta_part), &flags, NLMS_FLAG_DIVIDE_BY_ZERO);
     const nlms_scaled theta_part_3 =
-        nlms_scaled_shift(nlms_scaled_mul_rough(theta_part_2, nlms_to_scaled(error)), 12);
+        nlms_scaled_shift(nlms_scaled_mul_short(theta_part_2, nlms_to_scaled(error)), 12);
     /* step 2^-28, in [-5.07, 5.07] */
     const int32_t theta = s->theta[0] + nlms_scaled_times_short(theta_part_3, in->x);
     /* step 2^-28, in [-1, 1] */

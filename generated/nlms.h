@@ -15,7 +15,7 @@ extern "C" {
 #endif
 
 /* Changes whenever the code does. */
-#define NLMS_HASH 0xbc693247UL
+#define NLMS_HASH 0x10de92e7UL
 /* Steps a second that the spec is written for. */
 #define NLMS_RATE_HZ 8000
 
@@ -30,7 +30,7 @@ typedef uint16_t nlms_flags;
 #define NLMS_FLAG_INDEX_RANGE    0x0040u /* never raised here */
 #define NLMS_FLAG_INNER_RANGE    0x0080u /* never raised here */
 
-/* mantissa * 2^exponent, in the low and the high 32 bits, for values that span many decades. */
+/* For values that span many decades: a mantissa in the low 32 bits, and an exponent above it. */
 typedef uint64_t nlms_scaled;
 
 typedef struct {
@@ -54,22 +54,22 @@ typedef struct {
 #define NLMS_IN_D_UNIT ""
 
 typedef struct {
-    /* [0] count * 2^-28, in [-1, 1]; tolerance 0.00049; error measured up to 0.00013 */
+    /* [0] count * 2^-28, in [-1, 1]; tolerance 0.00049; error measured up to 0.00014 */
     /* [1] count * 2^-28, in [-1, 1]; tolerance 0.00049; error measured up to 0.00013 */
-    /* [2] count * 2^-28, in [-1, 1]; tolerance 0.00049; error measured up to 7.7e-05 */
-    /* [3] count * 2^-28, in [-1, 1]; tolerance 0.00049; error measured up to 0.00011 */
-    /* [4] count * 2^-28, in [-1, 1]; tolerance 0.00049; error measured up to 7.3e-05 */
+    /* [2] count * 2^-28, in [-1, 1]; tolerance 0.00049; error measured up to 8.1e-05 */
+    /* [3] count * 2^-28, in [-1, 1]; tolerance 0.00049; error measured up to 0.00012 */
+    /* [4] count * 2^-28, in [-1, 1]; tolerance 0.00049; error measured up to 7e-05 */
     /* [5] count * 2^-28, in [-1, 1]; tolerance 0.00049; error measured up to 0.00011 */
-    /* [6] count * 2^-28, in [-1, 1]; tolerance 0.00049; error measured up to 7.3e-05 */
-    /* [7] count * 2^-28, in [-1, 1]; tolerance 0.00049; error measured up to 5.6e-05 */
-    /* [8] count * 2^-28, in [-1, 1]; tolerance 0.00049; error measured up to 3e-05 */
-    /* [9] count * 2^-28, in [-1, 1]; tolerance 0.00049; error measured up to 4.1e-05 */
-    /* [10] count * 2^-28, in [-1, 1]; tolerance 0.00049; error measured up to 4.4e-05 */
-    /* [11] count * 2^-28, in [-1, 1]; tolerance 0.00049; error measured up to 4.6e-05 */
+    /* [6] count * 2^-28, in [-1, 1]; tolerance 0.00049; error measured up to 7.7e-05 */
+    /* [7] count * 2^-28, in [-1, 1]; tolerance 0.00049; error measured up to 5.9e-05 */
+    /* [8] count * 2^-28, in [-1, 1]; tolerance 0.00049; error measured up to 3.5e-05 */
+    /* [9] count * 2^-28, in [-1, 1]; tolerance 0.00049; error measured up to 4.6e-05 */
+    /* [10] count * 2^-28, in [-1, 1]; tolerance 0.00049; error measured up to 4.3e-05 */
+    /* [11] count * 2^-28, in [-1, 1]; tolerance 0.00049; error measured up to 5.4e-05 */
     /* [12] count * 2^-28, in [-1, 1]; tolerance 0.00049; error measured up to 4.3e-05 */
-    /* [13] count * 2^-28, in [-1, 1]; tolerance 0.00049; error measured up to 6.6e-05 */
-    /* [14] count * 2^-28, in [-1, 1]; tolerance 0.00049; error measured up to 4.3e-05 */
-    /* [15] count * 2^-28, in [-1, 1]; tolerance 0.00049; error measured up to 3.9e-05 */
+    /* [13] count * 2^-28, in [-1, 1]; tolerance 0.00049; error measured up to 6.7e-05 */
+    /* [14] count * 2^-28, in [-1, 1]; tolerance 0.00049; error measured up to 4.7e-05 */
+    /* [15] count * 2^-28, in [-1, 1]; tolerance 0.00049; error measured up to 3.6e-05 */
     int32_t theta[16];
     /* count * 2^-11, in [-593770, 593760]; tolerance 16; error measured up to 3.1 */
     int32_t error;

@@ -117,7 +117,7 @@ RADAR_INLINE int32_t radar_exponent(radar_scaled a)
 /* The leading zeros of a five-bit number. */
 static const uint8_t radar_zeros[33] = {0, 4, 3, 3, 2, 2, 2, 2, 1, 1, 1, 1, 1, 1, 1, 1};
 
-/* x * 2^exponent. */
+/* x * 2^(exponent - 30). */
 static radar_scaled radar_normalise(int32_t x, int32_t exponent)
 {
     const int32_t sign = x >> 31;
@@ -164,14 +164,14 @@ RADAR_INLINE int32_t radar_shift(int32_t x, int32_t up)
 
 RADAR_INLINE radar_scaled radar_to_scaled(int32_t x)
 {
-    return radar_normalise(x, 0);
+    return radar_normalise(x, 30);
 }
 
 static radar_scaled radar_to_scaled64(int64_t x)
 {
     const uint64_t size = x < 0 ? 0u - (uint64_t)x : (uint64_t)x;
     uint32_t high = (uint32_t)(size >> 32), low = (uint32_t)size;
-    int32_t exponent = 0;
+    int32_t exponent = 30;
     if (high >> 14) { low = high << 16 | low >> 16; high >>= 16; exponent += 16; }
     if (high >> 6) { low = high << 24 | low >> 8; high >>= 8; exponent += 8; }
     if (high >> 2) { low = high << 28 | low >> 4; high >>= 4; exponent += 4; }
@@ -182,12 +182,12 @@ static radar_scaled radar_to_scaled64(int64_t x)
 
 static int32_t radar_to_fixed(radar_scaled a)
 {
-    return radar_shift(radar_mantissa(a), radar_exponent(a));
+    return radar_shift(radar_mantissa(a), radar_exponent(a) - 30);
 }
 
 static int64_t radar_to_wide(radar_scaled a)
 {
-    const int32_t x = radar_mantissa(a), up = radar_exponent(a);
+    const int32_t x = radar_mantissa(a), up = radar_exponent(a) - 30;
     if (up <= 0) { return radar_shift(x, up); }
     if (up > 32) { return x < 0 ? -((int64_t)1 << 62) : (int64_t)1 << 62; }
     return (int64_t)((uint64_t)(uint32_t)(x >> (32 - up)) << 32 | (uint32_t)x << (up - 1) << 1);
@@ -196,7 +196,7 @@ static int64_t radar_to_wide(radar_scaled a)
 /* a * x, as a plain integer. */
 static int32_t radar_scaled_times(radar_scaled a, int32_t x)
 {
-    return radar_shift(radar_mul_high(2 * radar_mantissa(a), x), radar_exponent(a) + 31);
+    return radar_shift(radar_mul_high(2 * radar_mantissa(a), x), radar_exponent(a) + 1);
 }
 
 RADAR_INLINE radar_scaled radar_scaled_shift(radar_scaled a, int32_t up)
@@ -249,7 +249,8 @@ RADAR_INLINE radar_scaled radar_scaled_limit(
     const int32_t top = has_negatives
         && low_size < radar_exponent(hi) ? low_size : radar_exponent(hi);
     const bool has_zero = radar_mantissa(lo) <= 0 && radar_mantissa(hi) > 0;
-    if (has_zero && size < top && size >= -500 && (has_negatives || radar_mantissa(x) >= 0)) {
+    const int32_t least = top < -300 ? -500 : top - 200;
+    if (has_zero && size < top && size >= least && (has_negatives || radar_mantissa(x) >= 0)) {
         return x;
     }
     const radar_scaled bounds[2] = {lo, hi};
@@ -261,12 +262,12 @@ RADAR_INLINE radar_scaled radar_scaled_mul(radar_scaled a, radar_scaled b)
 {
     int32_t x = radar_mantissa(a), y = radar_mantissa(b);
 #if defined(__GNUC__) && defined(__ARM_ARCH_6M__)
-    __asm__ volatile("" : "+l"(x), "+l"(y)); /* splitting again is quicker than a deep stack */
+    __asm__ volatile("" : "+l"(x)); /* splitting again is quicker than a deep stack */
 #endif
     const int32_t y_high = radar_factor(y >> 15), y_low = radar_factor(y & 0x7FFF);
     const int32_t cross = (x >> 15) * y_low + (x & 0x7FFF) * y_high;
     x = (x >> 15) * y_high + radar_round(cross, 15);
-    return radar_pack(x, radar_exponent(a) + radar_exponent(b) + 30);
+    return radar_pack(x, radar_exponent(a) + radar_exponent(b));
 }
 
 /* The mantissa may come out a bit short, and is rounded down. */
@@ -274,12 +275,12 @@ RADAR_INLINE radar_scaled radar_scaled_mul_rough(radar_scaled a, radar_scaled b)
 {
     int32_t x = radar_mantissa(a), y = radar_mantissa(b);
 #if defined(__GNUC__) && defined(__ARM_ARCH_6M__)
-    __asm__ volatile("" : "+l"(x), "+l"(y)); /* splitting again is quicker than a deep stack */
+    __asm__ volatile("" : "+l"(x)); /* splitting again is quicker than a deep stack */
 #endif
     const int32_t y_high = radar_factor(y >> 15), y_low = radar_factor(y & 0x7FFF);
     const int32_t cross = (x >> 15) * y_low + (x & 0x7FFF) * y_high;
     x = (x >> 15) * y_high + (cross >> 15);
-    return radar_pack(x, radar_exponent(a) + radar_exponent(b) + 30);
+    return radar_pack(x, radar_exponent(a) + radar_exponent(b));
 }
 
 /* From the leading half of each mantissa. */
@@ -287,62 +288,72 @@ RADAR_INLINE radar_scaled radar_scaled_mul_short(radar_scaled a, radar_scaled b)
 {
     const int32_t whole = radar_mantissa(b); /* whose half must not reach -2^15 */
     const int32_t y = radar_factor((whole >> 15) - (whole >> 31));
-    return radar_pack((radar_mantissa(a) >> 15) * y, radar_exponent(a) + radar_exponent(b) + 30);
+    return radar_pack((radar_mantissa(a) >> 15) * y, radar_exponent(a) + radar_exponent(b));
 }
+
+#if defined(__GNUC__)
+#define RADAR_LIKELY(condition) __builtin_expect(condition, 1)
+#else
+#define RADAR_LIKELY(condition) (condition)
+#endif
 
 /* The mantissa may come out 2 bits short. */
 static radar_scaled radar_scaled_add_loose(radar_scaled a, radar_scaled b)
 {
-    int32_t large = radar_mantissa(a), small = radar_mantissa(b);
-    int32_t exponent = radar_exponent(a), gap = exponent - radar_exponent(b);
-    if (gap < 0) {
-        large = small;
-        small = radar_mantissa(a);
-        exponent = radar_exponent(b);
-        gap = -gap;
+    int32_t x = radar_mantissa(a), exponent = radar_exponent(a);
+    const int32_t y = radar_mantissa(b), gap = exponent - radar_exponent(b);
+    if (gap >= 0) {
+        if (RADAR_LIKELY(gap < 31)) { x += (((2 * y) >> gap) + 1) >> 1; }
+    } else {
+        exponent -= gap;
+        if (RADAR_LIKELY(gap > -31)) {
+            x = y + ((((2 * x) >> -gap) + 1) >> 1);
+        } else {
+            x = y;
+        }
     }
-    if (gap < 31) { large += (((2 * small) >> gap) + 1) >> 1; }
-    const int32_t top = (large < 0 ? -large : large) >> 27;
-    if (top >= 1 && top < 8) { return radar_pack(large, exponent); }
-    return radar_normalise(large, exponent);
+    const uint32_t fit_tops = 0x7F00007Eu; /* a bit for each value of the leading five bits */
+    if ((int32_t)(fit_tops << ((uint32_t)x >> 27)) < 0) { return radar_pack(x, exponent); }
+    return radar_normalise(x, exponent);
 }
 
 /* The mantissa may come out 2 bits short, and is rounded down. */
 static radar_scaled radar_scaled_add_rough(radar_scaled a, radar_scaled b)
 {
-    int32_t large = radar_mantissa(a), small = radar_mantissa(b);
-    int32_t exponent = radar_exponent(a), gap = exponent - radar_exponent(b);
-    if (gap < 0) {
-        large = small;
-        small = radar_mantissa(a);
-        exponent = radar_exponent(b);
-        gap = -gap;
+    int32_t x = radar_mantissa(a), exponent = radar_exponent(a);
+    const int32_t y = radar_mantissa(b), gap = exponent - radar_exponent(b);
+    if (gap >= 0) {
+        if (RADAR_LIKELY(gap < 31)) { x += y >> gap; }
+    } else {
+        exponent -= gap;
+        if (RADAR_LIKELY(gap > -31)) {
+            x = y + (x >> -gap);
+        } else {
+            x = y;
+        }
     }
-    if (gap < 31) { large += small >> gap; }
-    const int32_t top = (large < 0 ? -large : large) >> 27;
-    if (top >= 1 && top < 8) { return radar_pack(large, exponent); }
-    return radar_normalise(large, exponent);
+    const uint32_t fit_tops = 0x7F00007Eu; /* a bit for each value of the leading five bits */
+    if ((int32_t)(fit_tops << ((uint32_t)x >> 27)) < 0) { return radar_pack(x, exponent); }
+    return radar_normalise(x, exponent);
 }
 
 /* 16 bits by a straight line and two Newton steps, and then a step on the whole mantissa. */
-static radar_scaled radar_scaled_reciprocal(radar_scaled a, radar_flags *flags, radar_flags flag)
+static radar_scaled radar_scaled_reciprocal_rough(radar_scaled a, radar_flags *flags,
+    radar_flags flag)
 {
     const int32_t x = radar_mantissa(a);
     if (x == 0) {
         *flags |= flag;
         return radar_pack(0, -1048576);
     }
-    const uint32_t size = (uint32_t)(x < 0 ? -x : x), high = size >> 14;
+    const int32_t sign = x >> 31;
+    const uint32_t size = (uint32_t)((x ^ sign) - sign), high = size >> 14;
     uint32_t guess = 92521u - ((high * (uint32_t)radar_factor(61681)) >> 16);
     guess = (guess * ((0u - high * guess) >> 16)) >> 15;
-    guess = (guess * ((0u - high * guess) >> 16)) >> 15;
-    const uint32_t low_part = ((size & 0x3FFFu) * guess) >> 4;
-    const int32_t residual = (int32_t)(((0x80000000u - high * guess) << 10) - low_part);
-    const int32_t top = residual >> 14, rest = (residual & 0x3FFF) + ((top * top) >> 13);
-    const int32_t correction = top * (int32_t)guess + (int32_t)(((uint32_t)rest * guess) >> 14);
-    int32_t inverse = (int32_t)(guess << 14) + radar_round(correction, 13);
-    if (inverse >> 29 != 1) { inverse = inverse >> 29 ? 0x3FFFFFFF : 0x20000000; }
-    return radar_pack(x < 0 ? -inverse : inverse, -59 - radar_exponent(a));
+    guess += (uint32_t)(((int32_t)guess * ((int32_t)(0x80000000u - high * guess) >> 12)) >> 19);
+    const int32_t residual = (int32_t)(0u - size * guess); /* from 2^45, which wraps to 0 */
+    const int32_t inverse = (int32_t)(guess << 14) + (((residual >> 15) * (int32_t)guess) >> 16);
+    return radar_pack((inverse ^ sign) - sign, 1 - radar_exponent(a));
 }
 
 /* 16 bits by a straight line and two Newton steps. */
@@ -354,12 +365,13 @@ static radar_scaled radar_scaled_reciprocal_short(radar_scaled a, radar_flags *f
         *flags |= flag;
         return radar_pack(0, -1048576);
     }
-    const uint32_t size = (uint32_t)(x < 0 ? -x : x), high = size >> 14;
+    const int32_t sign = x >> 31;
+    const uint32_t size = (uint32_t)((x ^ sign) - sign), high = size >> 14;
     uint32_t guess = 92521u - ((high * (uint32_t)radar_factor(61681)) >> 16);
     guess = (guess * ((0u - high * guess) >> 16)) >> 15;
-    guess = (guess * ((0u - high * guess) >> 16)) >> 15;
+    guess += (uint32_t)(((int32_t)guess * ((int32_t)(0x80000000u - high * guess) >> 12)) >> 19);
     const int32_t inverse = (int32_t)(guess << 14);
-    return radar_pack(x < 0 ? -inverse : inverse, -59 - radar_exponent(a));
+    return radar_pack((inverse ^ sign) - sign, 1 - radar_exponent(a));
 }
 
 /* Three Newton steps on the inverse root in 16 bits, and one on the root: good to 26 bits. */
@@ -380,7 +392,7 @@ static radar_scaled radar_scaled_sqrt(radar_scaled a, radar_flags *flags, radar_
     const int32_t slope = (int32_t)inverse;
     const int32_t correction = (residual >> 4) * slope + (((residual & 15) * slope) >> 4);
     return radar_normalise(
-        (int32_t)(root << 14) + radar_round(correction, 13), ((radar_exponent(a) - up) >> 1) - 14);
+        (int32_t)(root << 14) + radar_round(correction, 13), ((radar_exponent(a) - up) >> 1) + 1);
 }
 
 static const int16_t radar_arctan_curve_c3[17] = {
@@ -423,10 +435,10 @@ void radar_init(radar_state *s)
     s->p_u_6 = radar_pack(0, -1048576);
     s->p_u_7 = radar_pack(0, -1048576);
     s->p_u_11 = radar_pack(0, -1048576);
-    s->p_d[0] = radar_pack(800000000, -19);
-    s->p_d[1] = radar_pack(800000000, -19);
-    s->p_d[2] = radar_pack(737280000, -27);
-    s->p_d[3] = radar_pack(603979776, -26);
+    s->p_d[0] = radar_pack(800000000, 11);
+    s->p_d[1] = radar_pack(800000000, 11);
+    s->p_d[2] = radar_pack(737280000, 3);
+    s->p_d[3] = radar_pack(603979776, 4);
     s->x[0] = 0;
     s->x[1] = -104857600;
     s->x[2] = 0;
@@ -461,10 +473,10 @@ radar_flags radar_init_from(radar_state *s, const radar_start *in)
     s->x[1] = radar_round(x1, 2);
     s->x[2] = radar_round(x2, 2);
     s->x[3] = radar_round(x3, 2);
-    s->p_d[0] = radar_scaled_mul_short(radar_to_scaled64(variance0), radar_pack(655360000, -58));
-    s->p_d[1] = radar_scaled_mul_short(radar_to_scaled64(variance1), radar_pack(655360000, -58));
+    s->p_d[0] = radar_scaled_mul_short(radar_to_scaled64(variance0), radar_pack(655360000, -28));
+    s->p_d[1] = radar_scaled_mul_short(radar_to_scaled64(variance1), radar_pack(655360000, -28));
     const radar_scaled product = radar_scaled_mul_short(radar_to_scaled64(variance2),
-        radar_pack(655360000, -70));
+        radar_pack(655360000, -40));
     s->p_d[2] = radar_scaled_normalise(product);
     const radar_scaled p_d3 = radar_scaled_hold(radar_scaled_shift(radar_to_scaled64(variance3),
         -40), &flags, RADAR_FLAG_OVERFLOW);
@@ -495,18 +507,17 @@ radar_flags radar_step(radar_state *s, const radar_input *in, radar_output *out)
 
     /* covariance.py:228: rows = array(np.hstack([F + F @ self._upper, spread])) */
     const radar_scaled rows = radar_scaled_add_rough(s->p_u_3, radar_scaled_shift(s->p_u_11, -1));
-    const radar_scaled rows_2 = radar_scaled_add_loose(s->p_u_2, radar_pack(536870912, -30));
-    const radar_scaled rows_3 = radar_scaled_add_loose(s->p_u_7, radar_pack(838860800, -31));
+    const radar_scaled rows_2 = radar_scaled_add_loose(s->p_u_2, radar_pack(536870912, 0));
+    const radar_scaled rows_3 = radar_scaled_add_loose(s->p_u_7, radar_pack(838860800, -1));
 
     /* covariance.py:218: s.D[j] = variance = weighted @ row */
-    const radar_scaled D = radar_scaled_add_rough(s->p_d[3], radar_pack(687194767, -36));
+    const radar_scaled D = radar_scaled_add_rough(s->p_d[3], radar_pack(687194767, -6));
 
     /* covariance.py:220: shares = weighted / (variance if is_noisy else np.where(variance > 0,
      * variance, 1.0)) */
-    const radar_scaled shares_part =
-        radar_scaled_normalise(radar_mantissa(D) > 0 ? D : radar_pack(536870912, -29));
-    const radar_scaled shares = radar_scaled_reciprocal(shares_part, &flags,
-        RADAR_FLAG_DIVIDE_BY_ZERO);
+    const radar_scaled shares =
+        radar_scaled_reciprocal_rough(radar_scaled_normalise(radar_mantissa(D) > 0 ? D
+        : radar_pack(536870912, 1)), &flags, RADAR_FLAG_DIVIDE_BY_ZERO);
     const radar_scaled shares_2 = radar_scaled_mul(s->p_d[3], shares);
 
     /* covariance.py:221: coupling = rows[above] @ shares */
@@ -520,25 +531,25 @@ radar_flags radar_step(radar_state *s, const radar_input *in, radar_output *out)
     const radar_scaled rows_4 = radar_scaled_add_rough(rows, rows_part);
     const radar_scaled rows_part_2 = radar_scaled_negate(coupling_3);
     const radar_scaled rows_5 = radar_scaled_add_rough(rows_3, rows_part_2);
-    const radar_scaled rows_6 = radar_scaled_add_rough(rows_part_2, radar_pack(838860800, -32));
+    const radar_scaled rows_6 = radar_scaled_add_rough(rows_part_2, radar_pack(838860800, -2));
     const radar_scaled rows_7 = radar_scaled_add_rough(s->p_u_11, radar_scaled_negate(coupling_2));
 
     /* covariance.py:217: weighted = weights * row */
     const radar_scaled weighted = radar_scaled_mul_rough(s->p_d[3], rows_7);
-    const radar_scaled weighted_2 = radar_scaled_mul_rough(coupling_2, radar_pack(-687194767, -36));
+    const radar_scaled weighted_2 = radar_scaled_mul_rough(coupling_2, radar_pack(-687194767, -6));
 
     /* covariance.py:218: s.D[j] = variance = weighted @ row */
     const radar_scaled D_2 = radar_scaled_normalise(weighted_2);
     const radar_scaled D_part = radar_scaled_add_rough(radar_scaled_add_rough(s->p_d[2],
         radar_scaled_mul_rough(weighted, rows_7)),
         radar_scaled_negate(radar_scaled_mul_rough(D_2, coupling_2)));
-    const radar_scaled D_3 = radar_scaled_add_rough(D_part, radar_pack(838860800, -37));
+    const radar_scaled D_3 = radar_scaled_add_rough(D_part, radar_pack(838860800, -7));
 
     /* covariance.py:220: shares = weighted / (variance if is_noisy else np.where(variance > 0,
      * variance, 1.0)) */
-    const radar_scaled shares_part_2 =
-        radar_scaled_normalise(radar_mantissa(D_3) > 0 ? D_3 : radar_pack(655360000, -30));
-    const radar_scaled shares_3 = radar_scaled_reciprocal(shares_part_2, &flags,
+    const radar_scaled shares_part =
+        radar_scaled_normalise(radar_mantissa(D_3) > 0 ? D_3 : radar_pack(655360000, 0));
+    const radar_scaled shares_3 = radar_scaled_reciprocal_rough(shares_part, &flags,
         RADAR_FLAG_DIVIDE_BY_ZERO);
     const radar_scaled shares_4 = radar_scaled_mul(s->p_d[2], shares_3);
     const radar_scaled shares_5 = radar_scaled_mul_rough(weighted, shares_3);
@@ -553,7 +564,7 @@ radar_flags radar_step(radar_state *s, const radar_input *in, radar_output *out)
         radar_scaled_negate(radar_scaled_mul_rough(coupling, shares_6)));
     const radar_scaled coupling_4 =
         radar_scaled_add_loose(coupling_part_2,
-        radar_scaled_mul(shares_3, radar_pack(838860800, -39)));
+        radar_scaled_mul(shares_3, radar_pack(838860800, -9)));
     const radar_scaled coupling_part_3 =
         radar_scaled_add_rough(radar_scaled_mul_rough(s->p_u_6, shares_4),
         radar_scaled_mul_rough(rows_5, shares_5));
@@ -565,7 +576,7 @@ radar_flags radar_step(radar_state *s, const radar_input *in, radar_output *out)
     const radar_scaled rows_8 = radar_scaled_add_rough(rows_2, rows_part_3);
     const radar_scaled rows_9 = radar_scaled_add_rough(rows_4,
         radar_scaled_negate(radar_scaled_mul_rough(coupling_4, rows_7)));
-    const radar_scaled rows_10 = radar_scaled_add_rough(rows_part_3, radar_pack(536870912, -31));
+    const radar_scaled rows_10 = radar_scaled_add_rough(rows_part_3, radar_pack(536870912, -1));
     const radar_scaled rows_11 = radar_scaled_add_rough(rows_part,
         radar_scaled_mul_rough(coupling_4, coupling_2));
     const radar_scaled rows_12 = radar_scaled_add_rough(s->p_u_6, radar_scaled_negate(coupling_5));
@@ -577,8 +588,8 @@ radar_flags radar_step(radar_state *s, const radar_input *in, radar_output *out)
     /* covariance.py:217: weighted = weights * row */
     const radar_scaled weighted_3 = radar_scaled_mul_rough(s->p_d[2], rows_12);
     const radar_scaled weighted_4 = radar_scaled_mul_rough(s->p_d[3], rows_13);
-    const radar_scaled weighted_5 = radar_scaled_mul_rough(coupling_5, radar_pack(-838860800, -37));
-    const radar_scaled weighted_6 = radar_scaled_mul_rough(rows_14, radar_pack(687194767, -36));
+    const radar_scaled weighted_5 = radar_scaled_mul_rough(coupling_5, radar_pack(-838860800, -7));
+    const radar_scaled weighted_6 = radar_scaled_mul_rough(rows_14, radar_pack(687194767, -6));
 
     /* covariance.py:218: s.D[j] = variance = weighted @ row */
     const radar_scaled D_part_2 = radar_scaled_add_rough(s->p_d[1],
@@ -592,15 +603,15 @@ radar_flags radar_step(radar_state *s, const radar_input *in, radar_output *out)
 
     /* covariance.py:220: shares = weighted / (variance if is_noisy else np.where(variance > 0,
      * variance, 1.0)) */
+    const radar_scaled shares_part_2 =
+        radar_scaled_normalise(radar_mantissa(D_4) > 0 ? D_4 : radar_pack(655360000, 0));
     const radar_scaled shares_part_3 =
-        radar_scaled_normalise(radar_mantissa(D_4) > 0 ? D_4 : radar_pack(655360000, -30));
-    const radar_scaled shares_part_4 =
-        radar_scaled_reciprocal(shares_part_3, &flags, RADAR_FLAG_DIVIDE_BY_ZERO);
-    const radar_scaled shares_7 = radar_scaled_mul_rough(s->p_d[1], shares_part_4);
-    const radar_scaled shares_8 = radar_scaled_mul_rough(weighted_3, shares_part_4);
-    const radar_scaled shares_9 = radar_scaled_mul_rough(weighted_4, shares_part_4);
-    const radar_scaled shares_10 = radar_scaled_mul_rough(weighted_5, shares_part_4);
-    const radar_scaled shares_11 = radar_scaled_mul_rough(weighted_6, shares_part_4);
+        radar_scaled_reciprocal_rough(shares_part_2, &flags, RADAR_FLAG_DIVIDE_BY_ZERO);
+    const radar_scaled shares_7 = radar_scaled_mul_rough(s->p_d[1], shares_part_3);
+    const radar_scaled shares_8 = radar_scaled_mul_rough(weighted_3, shares_part_3);
+    const radar_scaled shares_9 = radar_scaled_mul_rough(weighted_4, shares_part_3);
+    const radar_scaled shares_10 = radar_scaled_mul_rough(weighted_5, shares_part_3);
+    const radar_scaled shares_11 = radar_scaled_mul_rough(weighted_6, shares_part_3);
 
     /* covariance.py:221: coupling = rows[above] @ shares */
     const radar_scaled coupling_part_4 =
@@ -628,8 +639,8 @@ radar_flags radar_step(radar_state *s, const radar_input *in, radar_output *out)
     const radar_scaled weighted_7 = radar_scaled_mul_rough(s->p_d[1], rows_15);
     const radar_scaled weighted_8 = radar_scaled_mul_rough(s->p_d[2], rows_16);
     const radar_scaled weighted_9 = radar_scaled_mul_rough(s->p_d[3], rows_17);
-    const radar_scaled weighted_10 = radar_scaled_mul_rough(rows_18, radar_pack(838860800, -37));
-    const radar_scaled weighted_11 = radar_scaled_mul_rough(rows_19, radar_pack(687194767, -36));
+    const radar_scaled weighted_10 = radar_scaled_mul_rough(rows_18, radar_pack(838860800, -7));
+    const radar_scaled weighted_11 = radar_scaled_mul_rough(rows_19, radar_pack(687194767, -6));
 
     /* covariance.py:218: s.D[j] = variance = weighted @ row */
     const radar_scaled D_part_5 =
@@ -670,10 +681,10 @@ radar_flags radar_step(radar_state *s, const radar_input *in, radar_output *out)
         RADAR_FLAG_DOMAIN);
     if (z0_present) { flags |= if_used; }
     radar_flags if_used_2 = 0;
-    const radar_scaled inverse = radar_scaled_reciprocal(root, &if_used_2,
+    const radar_scaled inverse = radar_scaled_reciprocal_rough(root, &if_used_2,
         RADAR_FLAG_DIVIDE_BY_ZERO);
     if (z0_present) { flags |= if_used_2; }
-    const radar_scaled product_3 = radar_scaled_mul(inverse, radar_pack(858993459, -27));
+    const radar_scaled product_3 = radar_scaled_mul(inverse, radar_pack(858993459, 3));
     const radar_scaled x_scaled = radar_to_scaled(x);
     const radar_scaled product_4 = radar_scaled_mul(product_3, x_scaled);
     const radar_scaled x_2_scaled = radar_to_scaled(x_2);
@@ -682,7 +693,7 @@ radar_flags radar_step(radar_state *s, const radar_input *in, radar_output *out)
     const int32_t value_2 = radar_abs(x_2); /* step 2^-19, in [0, 2000] */
     const int32_t held = radar_max(value, value_2); /* step 2^-19, in [0, 2000] */
     radar_flags if_used_3 = 0;
-    const radar_scaled inverse_2 = radar_scaled_reciprocal(radar_to_scaled(held > 0 ? held
+    const radar_scaled inverse_2 = radar_scaled_reciprocal_rough(radar_to_scaled(held > 0 ? held
         : 524288), &if_used_3, RADAR_FLAG_DIVIDE_BY_ZERO);
     if (z1_present) { flags |= if_used_3; }
     const int32_t product_6 = radar_scaled_times(radar_scaled_shift(inverse_2, 28),
@@ -694,13 +705,13 @@ radar_flags radar_step(radar_state *s, const radar_input *in, radar_output *out)
     /* step 4.681e-08, in [-9.3627e-08, 3.1416] */
     const int32_t chosen_2 = x_2 < 0 ? 67108864 - chosen : chosen;
     radar_flags if_used_4 = 0;
-    const radar_scaled inverse_3 = radar_scaled_reciprocal(radar_to_scaled(product_2 + product),
-        &if_used_4, RADAR_FLAG_DIVIDE_BY_ZERO);
+    const radar_scaled inverse_3 = radar_scaled_reciprocal_rough(radar_to_scaled(product_2
+        + product), &if_used_4, RADAR_FLAG_DIVIDE_BY_ZERO);
     if (z1_present) { flags |= if_used_4; }
     const radar_scaled product_7 = radar_scaled_mul_rough(radar_scaled_mul_rough(inverse_3,
-        x_2_scaled), radar_pack(874963553, -35));
+        x_2_scaled), radar_pack(874963553, -5));
     const radar_scaled product_8 = radar_scaled_mul_rough(radar_scaled_mul_rough(inverse_3,
-        x_scaled), radar_pack(-874963553, -35));
+        x_scaled), radar_pack(-874963553, -5));
 
     /* ekf.py:95: innovation = np.where(there, model.wrapped_residual(np.atleast_1d(z) -
      * expected), 0.0) */
@@ -774,8 +785,7 @@ radar_flags radar_step(radar_state *s, const radar_input *in, radar_output *out)
         const radar_scaled spread_part =
             radar_scaled_add_rough(radar_scaled_add_rough(radar_scaled_add_rough(spread, spread_2),
             spread_3), spread_4);
-        const radar_scaled spread_5 = radar_scaled_add_rough(spread_part,
-            radar_pack(943718400, -27));
+        const radar_scaled spread_5 = radar_scaled_add_rough(spread_part, radar_pack(943718400, 3));
 
         /* ekf.py:110: used[i] = news * news < most * spread */
         const radar_scaled used = radar_to_scaled(radar_round(innovation0,
@@ -804,17 +814,16 @@ radar_flags radar_step(radar_state *s, const radar_input *in, radar_output *out)
         int32_t total;
         if (used_3) {
             /* covariance.py:175: spread = before + weighted * f[j] */
-            const radar_scaled spread_6 = radar_scaled_add_rough(spread,
-                radar_pack(943718400, -27));
+            const radar_scaled spread_6 = radar_scaled_add_rough(spread, radar_pack(943718400, 3));
 
             /* covariance.py:176: kept = before / spread */
             const radar_scaled kept = radar_scaled_normalise(spread_6);
             const radar_scaled kept_2 = radar_scaled_reciprocal_short(kept, &flags,
                 RADAR_FLAG_DIVIDE_BY_ZERO);
-            const radar_scaled kept_3 = radar_scaled_mul_short(kept_2, radar_pack(943718400, -27));
+            const radar_scaled kept_3 = radar_scaled_mul_short(kept_2, radar_pack(943718400, 3));
 
             /* covariance.py:177: own_gain = weighted / spread */
-            const radar_scaled own_gain = radar_scaled_mul_rough(value_19, kept_2);
+            const radar_scaled own_gain = radar_scaled_mul_short(value_19, kept_2);
 
             /* covariance.py:179: s.D[j] = s.D[j] * kept */
             const radar_scaled D_10 = radar_scaled_mul_rough(D_5, kept_3);
@@ -824,7 +833,7 @@ radar_flags radar_step(radar_state *s, const radar_input *in, radar_output *out)
 
             /* covariance.py:176: kept = before / spread */
             const radar_scaled kept_4 = radar_scaled_normalise(spread_7);
-            const radar_scaled kept_5 = radar_scaled_reciprocal(kept_4, &flags,
+            const radar_scaled kept_5 = radar_scaled_reciprocal_rough(kept_4, &flags,
                 RADAR_FLAG_DIVIDE_BY_ZERO);
             const radar_scaled kept_6 = radar_scaled_mul_short(kept, kept_5);
 
@@ -844,7 +853,7 @@ radar_flags radar_step(radar_state *s, const radar_input *in, radar_output *out)
                 radar_scaled_hold(radar_scaled_normalise(radar_scaled_mul_rough(coupling_6,
                 own_gain_2)), &flags, RADAR_FLAG_OVERFLOW);
             const radar_scaled gain =
-                radar_scaled_add_rough(radar_scaled_shift(radar_scaled_mul_rough(own_gain, kept_6),
+                radar_scaled_add_rough(radar_scaled_shift(radar_scaled_mul_short(own_gain, kept_6),
                 -18), gain_part);
 
             /* covariance.py:175: spread = before + weighted * f[j] */
@@ -852,7 +861,7 @@ radar_flags radar_step(radar_state *s, const radar_input *in, radar_output *out)
 
             /* covariance.py:176: kept = before / spread */
             const radar_scaled kept_7 = radar_scaled_normalise(spread_8);
-            const radar_scaled kept_8 = radar_scaled_reciprocal(kept_7, &flags,
+            const radar_scaled kept_8 = radar_scaled_reciprocal_rough(kept_7, &flags,
                 RADAR_FLAG_DIVIDE_BY_ZERO);
             const radar_scaled kept_9 = radar_scaled_mul(kept_4, kept_8);
 
@@ -882,8 +891,9 @@ radar_flags radar_step(radar_state *s, const radar_input *in, radar_output *out)
             const radar_scaled spread_9 = radar_scaled_add_loose(kept_7, spread_4);
 
             /* covariance.py:176: kept = before / spread */
-            const radar_scaled kept_10 = radar_scaled_reciprocal(radar_scaled_normalise(spread_9),
-                &flags, RADAR_FLAG_DIVIDE_BY_ZERO);
+            const radar_scaled kept_10 =
+                radar_scaled_reciprocal_rough(radar_scaled_normalise(spread_9), &flags,
+                RADAR_FLAG_DIVIDE_BY_ZERO);
             const radar_scaled kept_11 = radar_scaled_mul(kept_7, kept_10);
 
             /* covariance.py:177: own_gain = weighted / spread */
@@ -955,28 +965,28 @@ radar_flags radar_step(radar_state *s, const radar_input *in, radar_output *out)
             U_6 = U11_;
             const radar_scaled innovation0_scaled = radar_to_scaled(innovation0);
             const radar_scaled value_24 =
-                radar_scaled_normalise(radar_scaled_shift(radar_scaled_mul(gain_4,
-                innovation0_scaled), -19));
+                radar_scaled_shift(radar_scaled_normalise(radar_scaled_mul(gain_4,
+                innovation0_scaled)), -19);
             const radar_scaled change0 = radar_scaled_hold(value_24, &flags, RADAR_FLAG_OVERFLOW);
             change = change0;
             const radar_scaled value_25 =
-                radar_scaled_normalise(radar_scaled_shift(radar_scaled_mul_rough(gain_5,
-                innovation0_scaled), -19));
+                radar_scaled_shift(radar_scaled_normalise(radar_scaled_mul_rough(gain_5,
+                innovation0_scaled)), -19);
             const radar_scaled change1 = radar_scaled_hold(value_25, &flags, RADAR_FLAG_OVERFLOW);
             change_2 = change1;
             const radar_scaled value_26 =
-                radar_scaled_normalise(radar_scaled_shift(radar_scaled_mul_rough(gain_6,
-                innovation0_scaled), -19));
+                radar_scaled_shift(radar_scaled_normalise(radar_scaled_mul_rough(gain_6,
+                innovation0_scaled)), -19);
             const radar_scaled change2 = radar_scaled_hold(value_26, &flags, RADAR_FLAG_OVERFLOW);
             change_3 = change2;
-            const radar_scaled value_27 = radar_scaled_shift(radar_scaled_mul_rough(own_gain_4,
-                innovation0_scaled), -19);
-            const radar_scaled change3 = radar_scaled_hold(radar_scaled_normalise(value_27),
+            const radar_scaled value_27 = radar_scaled_normalise(radar_scaled_mul_rough(own_gain_4,
+                innovation0_scaled));
+            const radar_scaled change3 = radar_scaled_hold(radar_scaled_shift(value_27, -19),
                 &flags, RADAR_FLAG_OVERFLOW);
             change_4 = change3;
             const radar_scaled value_28 =
-                radar_scaled_normalise(radar_scaled_shift(radar_scaled_mul_short(total_2, used),
-                2));
+                radar_scaled_shift(radar_scaled_normalise(radar_scaled_mul_short(total_2, used)),
+                2);
             const int32_t total0 = (int32_t)radar_limit64(radar_to_wide(value_28), -64716800,
                 1095680000, &flags, RADAR_FLAG_OVERFLOW);
             total = total0;
@@ -1111,15 +1121,15 @@ radar_flags radar_step(radar_state *s, const radar_input *in, radar_output *out)
         const radar_scaled spread_part_2 =
             radar_scaled_add_rough(radar_scaled_add_rough(product_11, product_12), product_13);
         const radar_scaled spread_10 = radar_scaled_add_rough(radar_scaled_add_rough(spread_part_2,
-            product_14), radar_pack(542968705, -32));
+            product_14), radar_pack(542968705, -2));
 
         /* ekf.py:110: used[i] = news * news < most * spread */
         const radar_scaled used_4 = radar_scaled_normalise(radar_scaled_mul_rough(news, news));
-        const bool used_5 = radar_scaled_less(used_4,
-            radar_scaled_normalise(radar_scaled_shift(spread_10, 4)));
+        const radar_scaled used_5 = radar_scaled_normalise(spread_10);
+        const bool used_6 = radar_scaled_less(used_4, radar_scaled_shift(used_5, 4));
 
         /* ekf.py:111: flag("outlier", ~used[i]) */
-        if (!used_5) { flags |= RADAR_FLAG_OUTLIER; }
+        if (!used_6) { flags |= RADAR_FLAG_OUTLIER; }
 
         /* ekf.py:112: when(used[i] if most else True, update) */
         radar_scaled D_14;
@@ -1137,10 +1147,10 @@ radar_flags radar_step(radar_state *s, const radar_input *in, radar_output *out)
         radar_scaled change_7;
         radar_scaled change_8;
         radar_scaled total_3;
-        if (used_5) {
+        if (used_6) {
             /* covariance.py:175: spread = before + weighted * f[j] */
             const radar_scaled spread_11 = radar_scaled_add_rough(product_11,
-                radar_pack(542968705, -32));
+                radar_pack(542968705, -2));
 
             /* covariance.py:176: kept = before / spread */
             const radar_scaled kept_12 = radar_scaled_normalise(spread_11);
@@ -1148,7 +1158,7 @@ radar_flags radar_step(radar_state *s, const radar_input *in, radar_output *out)
                 RADAR_FLAG_DIVIDE_BY_ZERO);
 
             /* covariance.py:177: own_gain = weighted / spread */
-            const radar_scaled own_gain_5 = radar_scaled_mul_rough(value_54, kept_13);
+            const radar_scaled own_gain_5 = radar_scaled_mul_short(value_54, kept_13);
 
             /* covariance.py:179: s.D[j] = s.D[j] * kept */
             const radar_scaled D_18 = radar_scaled_mul_rough(value_4, kept_13);
@@ -1160,10 +1170,10 @@ radar_flags radar_step(radar_state *s, const radar_input *in, radar_output *out)
             const radar_scaled kept_14 = radar_scaled_normalise(spread_12);
             const radar_scaled kept_15 = radar_scaled_reciprocal_short(kept_14, &flags,
                 RADAR_FLAG_DIVIDE_BY_ZERO);
-            const radar_scaled kept_16 = radar_scaled_mul_rough(kept_12, kept_15);
+            const radar_scaled kept_16 = radar_scaled_mul_short(kept_12, kept_15);
 
             /* covariance.py:177: own_gain = weighted / spread */
-            const radar_scaled own_gain_6 = radar_scaled_mul_rough(value_55, kept_15);
+            const radar_scaled own_gain_6 = radar_scaled_mul_short(value_55, kept_15);
 
             /* covariance.py:179: s.D[j] = s.D[j] * kept */
             const radar_scaled D_19 = radar_scaled_mul_rough(value_5, kept_16);
@@ -1174,7 +1184,7 @@ radar_flags radar_step(radar_state *s, const radar_input *in, radar_output *out)
 
             /* covariance.py:181: gain[above] = gain[above] * kept + old * own_gain */
             const radar_scaled gain_7 =
-                radar_scaled_add_rough(radar_scaled_shift(radar_scaled_mul_rough(own_gain_5,
+                radar_scaled_add_rough(radar_scaled_shift(radar_scaled_mul_short(own_gain_5,
                 kept_16), -1), radar_scaled_shift(radar_scaled_mul_rough(value_8, own_gain_6), -1));
 
             /* covariance.py:175: spread = before + weighted * f[j] */
@@ -1182,7 +1192,7 @@ radar_flags radar_step(radar_state *s, const radar_input *in, radar_output *out)
 
             /* covariance.py:176: kept = before / spread */
             const radar_scaled kept_17 = radar_scaled_normalise(spread_13);
-            const radar_scaled kept_18 = radar_scaled_reciprocal(kept_17, &flags,
+            const radar_scaled kept_18 = radar_scaled_reciprocal_rough(kept_17, &flags,
                 RADAR_FLAG_DIVIDE_BY_ZERO);
             const radar_scaled kept_19 = radar_scaled_mul_rough(kept_14, kept_18);
 
@@ -1203,7 +1213,7 @@ radar_flags radar_step(radar_state *s, const radar_input *in, radar_output *out)
             const radar_scaled gain_8 = radar_scaled_add_rough(radar_scaled_mul_rough(gain_7,
                 kept_19), radar_scaled_shift(radar_scaled_mul_rough(value_9, own_gain_7), -1));
             const radar_scaled gain_9 =
-                radar_scaled_add_rough(radar_scaled_shift(radar_scaled_mul_rough(own_gain_6,
+                radar_scaled_add_rough(radar_scaled_shift(radar_scaled_mul_short(own_gain_6,
                 kept_19), -1), radar_scaled_shift(radar_scaled_mul_rough(value_11, own_gain_7),
                 -1));
 
@@ -1211,8 +1221,9 @@ radar_flags radar_step(radar_state *s, const radar_input *in, radar_output *out)
             const radar_scaled spread_14 = radar_scaled_add_rough(kept_17, product_14);
 
             /* covariance.py:176: kept = before / spread */
-            const radar_scaled kept_20 = radar_scaled_reciprocal(radar_scaled_normalise(spread_14),
-                &flags, RADAR_FLAG_DIVIDE_BY_ZERO);
+            const radar_scaled kept_20 =
+                radar_scaled_reciprocal_rough(radar_scaled_normalise(spread_14), &flags,
+                RADAR_FLAG_DIVIDE_BY_ZERO);
             const radar_scaled kept_21 = radar_scaled_mul_rough(kept_17, kept_20);
 
             /* covariance.py:177: own_gain = weighted / spread */
@@ -1253,15 +1264,14 @@ radar_flags radar_step(radar_state *s, const radar_input *in, radar_output *out)
 
             /* ekf.py:107: total[0] = total[0] + news * news / spread */
             const radar_scaled total_part =
-                radar_scaled_reciprocal_short(radar_scaled_normalise(spread_10), &flags,
-                RADAR_FLAG_DIVIDE_BY_ZERO);
+                radar_scaled_reciprocal_short(used_5, &flags, RADAR_FLAG_DIVIDE_BY_ZERO);
             const radar_scaled total_4 =
                 radar_scaled_add_rough(radar_scaled_shift(radar_to_scaled(value_18), -10),
                 radar_scaled_mul_short(used_4, total_part));
 
             /* ekf.py:112: when(used[i] if most else True, update) */
             const radar_scaled D0_3_ =
-                radar_scaled_hold(radar_scaled_normalise(radar_scaled_shift(D_18, -3)), &flags,
+                radar_scaled_hold(radar_scaled_shift(radar_scaled_normalise(D_18), -3), &flags,
                 RADAR_FLAG_OVERFLOW);
             D_14 = D0_3_;
             const radar_scaled D1_3_ = radar_scaled_hold(radar_scaled_normalise(D_19), &flags,
@@ -1303,7 +1313,7 @@ radar_flags radar_step(radar_state *s, const radar_input *in, radar_output *out)
             total_3 = total0_2;
         } else {
             const radar_scaled value_56 = radar_scaled_normalise(radar_scaled_mul_rough(value_4,
-                radar_pack(1061683200, -30)));
+                radar_pack(1061683200, 0)));
             const radar_scaled D0_4_ = radar_scaled_hold(value_56, &flags, RADAR_FLAG_OVERFLOW);
             D_14 = D0_4_;
             const radar_scaled D1_4_ = radar_scaled_hold(radar_scaled_normalise(value_5), &flags,
@@ -1345,7 +1355,7 @@ radar_flags radar_step(radar_state *s, const radar_input *in, radar_output *out)
         value_53 = total_3;
     } else {
         const radar_scaled value_57 = radar_scaled_normalise(radar_scaled_mul_rough(value_4,
-            radar_pack(1061683200, -30)));
+            radar_pack(1061683200, 0)));
         const radar_scaled value_58 = radar_scaled_hold(value_57, &flags, RADAR_FLAG_OVERFLOW);
         value_39 = value_58;
         value_40 = value_5;
@@ -1402,12 +1412,12 @@ radar_flags radar_step(radar_state *s, const radar_input *in, radar_output *out)
         value_43);
     const radar_scaled product_16 =
         radar_scaled_mul_rough(radar_scaled_mul_short(radar_scaled_mul_short(value_44, value_41),
-        value_44), radar_pack(1061683200, -30));
+        value_44), radar_pack(1061683200, 0));
     const radar_scaled product_17 =
         radar_scaled_mul_rough(radar_scaled_mul_rough(radar_scaled_mul_rough(value_45, value_42),
-        value_45), radar_pack(1061683200, -30));
+        value_45), radar_pack(1061683200, 0));
     const radar_scaled sum_3 = radar_scaled_add_rough(value_39,
-        radar_scaled_mul_rough(product_15, radar_pack(1061683200, -30)));
+        radar_scaled_mul_rough(product_15, radar_pack(1061683200, 0)));
     const radar_scaled sum_4 = radar_scaled_add_rough(radar_scaled_add_rough(sum_3, product_16),
         product_17);
 
@@ -1428,10 +1438,10 @@ radar_flags radar_step(radar_state *s, const radar_input *in, radar_output *out)
         radar_scaled_mul_rough(radar_scaled_mul_rough(value_48, value_42), value_48));
 
     /* ekf.py:117: variance = np.minimum(s.P.variances(), linear.most_variance) */
-    const radar_scaled variance = radar_scaled_less(radar_pack(617968750, -6), variance_part)
-        ? radar_pack(617968750, -6) : variance_part;
+    const radar_scaled variance = radar_scaled_less(radar_pack(617968750, 24), variance_part)
+        ? radar_pack(617968750, 24) : variance_part;
     const radar_scaled variance_2 =
-        radar_scaled_less(radar_pack(625000000, -6), variance_part_2) ? radar_pack(625000000, -6)
+        radar_scaled_less(radar_pack(625000000, 24), variance_part_2) ? radar_pack(625000000, 24)
         : variance_part_2;
     out->variance[2] = radar_min(radar_max(radar_to_fixed(radar_scaled_shift(sum_7, 18)), 0),
         576000000);
@@ -1440,37 +1450,37 @@ radar_flags radar_step(radar_state *s, const radar_input *in, radar_output *out)
 
     /* ekf.py:119: return outputs | ({"nis": np.minimum(total[0], 2.0**15)} if gives_nis else {}) */
     out->nis = radar_min(radar_max(radar_to_fixed(radar_scaled_shift(value_53, 14)), 0), 536870912);
-    const radar_scaled p_u1 = radar_scaled_limit(value_43, radar_pack(-536870912, 11),
-        radar_pack(536870912, 11), &flags, RADAR_FLAG_STATE_BOUND);
+    const radar_scaled p_u1 = radar_scaled_limit(value_43, radar_pack(-536870912, 41),
+        radar_pack(536870912, 41), &flags, RADAR_FLAG_STATE_BOUND);
     s->p_u_1 = p_u1;
-    const radar_scaled p_u2 = radar_scaled_limit(value_44, radar_pack(-559240532, 17),
-        radar_pack(559240534, 17), &flags, RADAR_FLAG_STATE_BOUND);
+    const radar_scaled p_u2 = radar_scaled_limit(value_44, radar_pack(-559240532, 47),
+        radar_pack(559240534, 47), &flags, RADAR_FLAG_STATE_BOUND);
     s->p_u_2 = p_u2;
-    const radar_scaled p_u3 = radar_scaled_limit(value_45, radar_pack(-873813334, 16),
-        radar_pack(873813332, 16), &flags, RADAR_FLAG_STATE_BOUND);
+    const radar_scaled p_u3 = radar_scaled_limit(value_45, radar_pack(-873813334, 46),
+        radar_pack(873813332, 46), &flags, RADAR_FLAG_STATE_BOUND);
     s->p_u_3 = p_u3;
-    const radar_scaled p_u6 = radar_scaled_limit(value_46, radar_pack(-559240534, 17),
-        radar_pack(559240532, 17), &flags, RADAR_FLAG_STATE_BOUND);
+    const radar_scaled p_u6 = radar_scaled_limit(value_46, radar_pack(-559240534, 47),
+        radar_pack(559240532, 47), &flags, RADAR_FLAG_STATE_BOUND);
     s->p_u_6 = p_u6;
-    const radar_scaled p_u7 = radar_scaled_limit(value_47, radar_pack(-873813332, 16),
-        radar_pack(873813334, 16), &flags, RADAR_FLAG_STATE_BOUND);
+    const radar_scaled p_u7 = radar_scaled_limit(value_47, radar_pack(-873813332, 46),
+        radar_pack(873813334, 46), &flags, RADAR_FLAG_STATE_BOUND);
     s->p_u_7 = p_u7;
-    const radar_scaled p_u11 = radar_scaled_limit(value_48, radar_pack(-838860800, 10),
-        radar_pack(838860800, 10), &flags, RADAR_FLAG_STATE_BOUND);
+    const radar_scaled p_u11 = radar_scaled_limit(value_48, radar_pack(-838860800, 40),
+        radar_pack(838860800, 40), &flags, RADAR_FLAG_STATE_BOUND);
     s->p_u_11 = p_u11;
     const radar_scaled value_60 = radar_scaled_normalise(radar_scaled_mul_rough(value_39,
-        radar_pack(542968705, -29)));
+        radar_pack(542968705, 1)));
     const radar_scaled p_d0 = radar_scaled_limit(value_60, radar_pack(0, -1048576),
-        radar_pack(625000000, -6), &flags, RADAR_FLAG_STATE_BOUND);
+        radar_pack(625000000, 24), &flags, RADAR_FLAG_STATE_BOUND);
     s->p_d[0] = p_d0;
     const radar_scaled p_d1 = radar_scaled_limit(value_40, radar_pack(0, -1048576),
-        radar_pack(625000000, -6), &flags, RADAR_FLAG_STATE_BOUND);
+        radar_pack(625000000, 24), &flags, RADAR_FLAG_STATE_BOUND);
     s->p_d[1] = p_d1;
     const radar_scaled p_d2 = radar_scaled_limit(value_41, radar_pack(0, -1048576),
-        radar_pack(576000000, -18), &flags, RADAR_FLAG_STATE_BOUND);
+        radar_pack(576000000, 12), &flags, RADAR_FLAG_STATE_BOUND);
     s->p_d[2] = p_d2;
     const radar_scaled p_d3 = radar_scaled_limit(value_42, radar_pack(0, -1048576),
-        radar_pack(943718400, -18), &flags, RADAR_FLAG_STATE_BOUND);
+        radar_pack(943718400, 12), &flags, RADAR_FLAG_STATE_BOUND);
     s->p_d[3] = p_d3;
     const int64_t variance0 = radar_limit64(radar_to_wide(radar_scaled_shift(variance, 37)),
         -83773440000008352, 1418342400000141312, &flags, RADAR_FLAG_OVERFLOW);

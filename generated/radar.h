@@ -15,7 +15,7 @@ extern "C" {
 #endif
 
 /* Changes whenever the code does. */
-#define RADAR_HASH 0x1890e473UL
+#define RADAR_HASH 0x33c13245UL
 /* Steps a second that the spec is written for. */
 #define RADAR_RATE_HZ 2
 
@@ -31,7 +31,7 @@ typedef uint16_t radar_flags;
 #define RADAR_FLAG_INNER_RANGE    0x0080u /* never raised here */
 #define RADAR_FLAG_OUTLIER        0x0100u /* a measurement was beyond the gate, and was left out */
 
-/* mantissa * 2^exponent, in the low and the high 32 bits, for values that span many decades. */
+/* For values that span many decades: a mantissa in the low 32 bits, and an exponent above it. */
 typedef uint64_t radar_scaled;
 
 typedef struct {
@@ -54,20 +54,20 @@ typedef struct {
 #define RADAR_IN_Z_UNIT_1 "deg"
 
 typedef struct {
-    /* [0] count * 2^-17, in [-2000, 2000]; tolerance 0.12; error measured up to 0.0062 */
-    /* [1] count * 2^-17, in [-2000, 2000]; tolerance 0.061; error measured up to 0.0049 */
-    /* [2] count * 2^-23, in [-30, 30]; tolerance 0.02; error measured up to 0.00089 */
-    /* [3] count * 2^-23, in [-30, 30]; tolerance 0.016; error measured up to 0.00012 */
+    /* [0] count * 2^-17, in [-2000, 2000]; tolerance 0.12; error measured up to 0.0024 */
+    /* [1] count * 2^-17, in [-2000, 2000]; tolerance 0.061; error measured up to 0.0018 */
+    /* [2] count * 2^-23, in [-30, 30]; tolerance 0.02; error measured up to 0.00043 */
+    /* [3] count * 2^-23, in [-30, 30]; tolerance 0.016; error measured up to 0.00015 */
     int32_t x[4];
     /* [0] count * 1.206e-11, in [-1.01e+06, 1.71e+07]; tolerance 8.9e-10 + 2%; error measured up
      *   to 0.047 */
     /* [1] count * 1.192e-11, in [-1.01e+06, 1.71e+07]; tolerance 8.9e-10 + 2%; error measured up
-     *   to 0.12 */
-    /* [2] count * 6.25e-06, in [0, 3600]; tolerance 2e-13 + 2%; error measured up to 0.00042 */
-    /* [3] count * 2^-18, in [0, 3600]; tolerance 2e-13 + 2%; error measured up to 0.00019 */
+     *   to 0.11 */
+    /* [2] count * 6.25e-06, in [0, 3600]; tolerance 2e-13 + 2%; error measured up to 0.00032 */
+    /* [3] count * 2^-18, in [0, 3600]; tolerance 2e-13 + 2%; error measured up to 0.00025 */
     int64_t variance[4];
-    /* [0] count * 1.526e-06 m, in [-3010, 3177]; tolerance 0.16; error measured up to 0.0051 */
-    /* [1] count * 3.353e-07 deg, in [-180, 180]; tolerance 0.026; error measured up to 0.00049 */
+    /* [0] count * 1.526e-06 m, in [-3010, 3177]; tolerance 0.16; error measured up to 0.0018 */
+    /* [1] count * 3.353e-07 deg, in [-180, 180]; tolerance 0.026; error measured up to 0.00021 */
     int32_t innovation[2];
     /* count * 2^-14, in [0, 32768]; tolerance 0.2 + 2%; error measured up to 0.043 */
     int32_t nis;
@@ -122,22 +122,22 @@ typedef struct {
 
 /* One for each instance. Only radar_init and radar_step should touch it. */
 typedef struct {
-    /* mantissa * 2^exponent * 1 */
+    /* mantissa * 2^(exponent - 30) * 1 */
     radar_scaled p_u_1;
-    /* mantissa * 2^exponent * 1 */
+    /* mantissa * 2^(exponent - 30) * 1 */
     radar_scaled p_u_2;
-    /* mantissa * 2^exponent * 1.28 */
+    /* mantissa * 2^(exponent - 30) * 1.28 */
     radar_scaled p_u_3;
-    /* mantissa * 2^exponent * 1 */
+    /* mantissa * 2^(exponent - 30) * 1 */
     radar_scaled p_u_6;
-    /* mantissa * 2^exponent * 1.28 */
+    /* mantissa * 2^(exponent - 30) * 1.28 */
     radar_scaled p_u_7;
-    /* mantissa * 2^exponent * 1.28 */
+    /* mantissa * 2^(exponent - 30) * 1.28 */
     radar_scaled p_u_11;
-    /* p_d[0]: mantissa * 2^exponent * 1.638 */
-    /* p_d[1]: mantissa * 2^exponent * 1.638 */
-    /* p_d[2]: mantissa * 2^exponent * 1.638 */
-    /* p_d[3]: mantissa * 2^exponent * 1 */
+    /* p_d[0]: mantissa * 2^(exponent - 30) * 1.638 */
+    /* p_d[1]: mantissa * 2^(exponent - 30) * 1.638 */
+    /* p_d[2]: mantissa * 2^(exponent - 30) * 1.638 */
+    /* p_d[3]: mantissa * 2^(exponent - 30) * 1 */
     radar_scaled p_d[4];
     /* x[0]: count * 2^-17, in [-2130, 2130], proved */
     /* x[1]: count * 2^-17, in [-2130, 2130], proved */

@@ -87,7 +87,7 @@ RESISTANCE_INLINE int32_t resistance_exponent(resistance_scaled a)
 /* The leading zeros of a five-bit number. */
 static const uint8_t resistance_zeros[33] = {0, 4, 3, 3, 2, 2, 2, 2, 1, 1, 1, 1, 1, 1, 1, 1};
 
-/* x * 2^exponent. */
+/* x * 2^(exponent - 30). */
 static resistance_scaled resistance_normalise(int32_t x, int32_t exponent)
 {
     const int32_t sign = x >> 31;
@@ -132,16 +132,11 @@ RESISTANCE_INLINE int32_t resistance_shift(int32_t x, int32_t up)
     return x - (x >> 1);
 }
 
-RESISTANCE_INLINE resistance_scaled resistance_to_scaled(int32_t x)
-{
-    return resistance_normalise(x, 0);
-}
-
 static resistance_scaled resistance_to_scaled64(int64_t x)
 {
     const uint64_t size = x < 0 ? 0u - (uint64_t)x : (uint64_t)x;
     uint32_t high = (uint32_t)(size >> 32), low = (uint32_t)size;
-    int32_t exponent = 0;
+    int32_t exponent = 30;
     if (high >> 14) { low = high << 16 | low >> 16; high >>= 16; exponent += 16; }
     if (high >> 6) { low = high << 24 | low >> 8; high >>= 8; exponent += 8; }
     if (high >> 2) { low = high << 28 | low >> 4; high >>= 4; exponent += 4; }
@@ -154,7 +149,7 @@ static resistance_scaled resistance_to_scaled64(int64_t x)
 static int32_t resistance_scaled_times(resistance_scaled a, int32_t x)
 {
     return resistance_shift(resistance_mul_high(2 * resistance_mantissa(a), x),
-        resistance_exponent(a) + 31);
+        resistance_exponent(a) + 1);
 }
 
 RESISTANCE_INLINE resistance_scaled resistance_scaled_shift(resistance_scaled a, int32_t up)
@@ -210,7 +205,8 @@ RESISTANCE_INLINE resistance_scaled resistance_scaled_limit(
     const int32_t top = has_negatives
         && low_size < resistance_exponent(hi) ? low_size : resistance_exponent(hi);
     const bool has_zero = resistance_mantissa(lo) <= 0 && resistance_mantissa(hi) > 0;
-    if (has_zero && size < top && size >= -500 && (has_negatives || resistance_mantissa(x) >= 0)) {
+    const int32_t least = top < -300 ? -500 : top - 200;
+    if (has_zero && size < top && size >= least && (has_negatives || resistance_mantissa(x) >= 0)) {
         return x;
     }
     const resistance_scaled bounds[2] = {lo, hi};
@@ -225,7 +221,7 @@ RESISTANCE_INLINE resistance_scaled resistance_scaled_mul_rough(resistance_scale
     const int32_t y_high = resistance_factor(y >> 15), y_low = resistance_factor(y & 0x7FFF);
     const int32_t cross = (x >> 15) * y_low + (x & 0x7FFF) * y_high;
     x = (x >> 15) * y_high + (cross >> 15);
-    return resistance_pack(x, resistance_exponent(a) + resistance_exponent(b) + 30);
+    return resistance_pack(x, resistance_exponent(a) + resistance_exponent(b));
 }
 
 /* From the leading half of each mantissa. */
@@ -235,53 +231,58 @@ RESISTANCE_INLINE resistance_scaled resistance_scaled_mul_short(resistance_scale
     const int32_t whole = resistance_mantissa(b); /* whose half must not reach -2^15 */
     const int32_t y = resistance_factor((whole >> 15) - (whole >> 31));
     return resistance_pack((resistance_mantissa(a) >> 15) * y, resistance_exponent(a)
-        + resistance_exponent(b) + 30);
+        + resistance_exponent(b));
 }
+
+#if defined(__GNUC__)
+#define RESISTANCE_LIKELY(condition) __builtin_expect(condition, 1)
+#else
+#define RESISTANCE_LIKELY(condition) (condition)
+#endif
 
 /* The mantissa may come out 2 bits short, and is rounded down. */
 static resistance_scaled resistance_scaled_add_rough(resistance_scaled a, resistance_scaled b)
 {
-    int32_t large = resistance_mantissa(a), small = resistance_mantissa(b);
-    int32_t exponent = resistance_exponent(a), gap = exponent - resistance_exponent(b);
-    if (gap < 0) {
-        large = small;
-        small = resistance_mantissa(a);
-        exponent = resistance_exponent(b);
-        gap = -gap;
+    int32_t x = resistance_mantissa(a), exponent = resistance_exponent(a);
+    const int32_t y = resistance_mantissa(b), gap = exponent - resistance_exponent(b);
+    if (gap >= 0) {
+        if (RESISTANCE_LIKELY(gap < 31)) { x += y >> gap; }
+    } else {
+        exponent -= gap;
+        if (RESISTANCE_LIKELY(gap > -31)) {
+            x = y + (x >> -gap);
+        } else {
+            x = y;
+        }
     }
-    if (gap < 31) { large += small >> gap; }
-    const int32_t top = (large < 0 ? -large : large) >> 27;
-    if (top >= 1 && top < 8) { return resistance_pack(large, exponent); }
-    return resistance_normalise(large, exponent);
+    const uint32_t fit_tops = 0x7F00007Eu; /* a bit for each value of the leading five bits */
+    if ((int32_t)(fit_tops << ((uint32_t)x >> 27)) < 0) { return resistance_pack(x, exponent); }
+    return resistance_normalise(x, exponent);
 }
 
-/* 16 bits by a straight line and two Newton steps, and then a step on the whole mantissa. */
-static resistance_scaled resistance_scaled_reciprocal(resistance_scaled a, resistance_flags *flags,
-    resistance_flags flag)
+/* 16 bits by a straight line and two Newton steps. */
+static resistance_scaled resistance_scaled_reciprocal_short(resistance_scaled a,
+    resistance_flags *flags, resistance_flags flag)
 {
     const int32_t x = resistance_mantissa(a);
     if (x == 0) {
         *flags |= flag;
         return resistance_pack(0, -1048576);
     }
-    const uint32_t size = (uint32_t)(x < 0 ? -x : x), high = size >> 14;
+    const int32_t sign = x >> 31;
+    const uint32_t size = (uint32_t)((x ^ sign) - sign), high = size >> 14;
     uint32_t guess = 92521u - ((high * (uint32_t)resistance_factor(61681)) >> 16);
     guess = (guess * ((0u - high * guess) >> 16)) >> 15;
-    guess = (guess * ((0u - high * guess) >> 16)) >> 15;
-    const uint32_t low_part = ((size & 0x3FFFu) * guess) >> 4;
-    const int32_t residual = (int32_t)(((0x80000000u - high * guess) << 10) - low_part);
-    const int32_t top = residual >> 14, rest = (residual & 0x3FFF) + ((top * top) >> 13);
-    const int32_t correction = top * (int32_t)guess + (int32_t)(((uint32_t)rest * guess) >> 14);
-    int32_t inverse = (int32_t)(guess << 14) + resistance_round(correction, 13);
-    if (inverse >> 29 != 1) { inverse = inverse >> 29 ? 0x3FFFFFFF : 0x20000000; }
-    return resistance_pack(x < 0 ? -inverse : inverse, -59 - resistance_exponent(a));
+    guess += (uint32_t)(((int32_t)guess * ((int32_t)(0x80000000u - high * guess) >> 12)) >> 19);
+    const int32_t inverse = (int32_t)(guess << 14);
+    return resistance_pack((inverse ^ sign) - sign, 1 - resistance_exponent(a));
 }
 
 void resistance_init(resistance_state *s)
 {
     s->p_u_1 = resistance_pack(0, -1048576);
-    s->p_d[0] = resistance_pack(848388602, -18);
-    s->p_d[1] = resistance_pack(889599926, -25);
+    s->p_d[0] = resistance_pack(848388602, 12);
+    s->p_d[1] = resistance_pack(889599926, 5);
     s->theta[0] = 121241600;
     s->theta[1] = -16777216;
 }
@@ -309,7 +310,7 @@ resistance_flags resistance_init_from(resistance_state *s, const resistance_star
         &flags, RESISTANCE_FLAG_OVERFLOW);
     s->p_d[0] = p_d0;
     s->p_d[1] = resistance_scaled_mul_short(resistance_to_scaled64(variance1),
-        resistance_pack(879609302, -75));
+        resistance_pack(879609302, -45));
 
     return flags;
 }
@@ -341,17 +342,16 @@ resistance_flags resistance_step(
     if (value) {
         /* covariance.py:170: f = array(h + h @ self._upper) */
         const resistance_scaled f =
-            resistance_scaled_add_rough(resistance_scaled_shift(resistance_to_scaled(phi1_2), -8),
-            s->p_u_1);
+            resistance_scaled_add_rough(resistance_scaled_shift(resistance_normalise(phi1_2 * 1048576, 10), -8), s->p_u_1);
 
         /* covariance.py:175: spread = before + weighted * f[j] */
         const resistance_scaled spread =
-            resistance_scaled_add_rough(s->p_d[0], resistance_pack(1072668082, -30));
+            resistance_scaled_add_rough(s->p_d[0], resistance_pack(1072668082, 0));
 
         /* covariance.py:176: kept = before / spread */
         const resistance_scaled kept = resistance_scaled_normalise(spread);
         const resistance_scaled kept_2 =
-            resistance_scaled_reciprocal(kept, &flags, RESISTANCE_FLAG_DIVIDE_BY_ZERO);
+            resistance_scaled_reciprocal_short(kept, &flags, RESISTANCE_FLAG_DIVIDE_BY_ZERO);
 
         /* covariance.py:177: own_gain = weighted / spread */
         const resistance_scaled own_gain = resistance_scaled_mul_rough(s->p_d[0], kept_2);
@@ -367,7 +367,7 @@ resistance_flags resistance_step(
 
         /* covariance.py:176: kept = before / spread */
         const resistance_scaled kept_3 =
-            resistance_scaled_reciprocal(resistance_scaled_normalise(spread_3), &flags,
+            resistance_scaled_reciprocal_short(resistance_scaled_normalise(spread_3), &flags,
             RESISTANCE_FLAG_DIVIDE_BY_ZERO);
         const resistance_scaled kept_4 = resistance_scaled_mul_rough(kept, kept_3);
 
@@ -404,7 +404,7 @@ resistance_flags resistance_step(
         /* covariance.py:136: self._s.D = self._s.D * factor if most is None else
          * np.minimum(self._s.D * factor, most) */
         const resistance_scaled D_4 = resistance_scaled_mul_rough(D_3,
-            resistance_pack(537408320, -29));
+            resistance_pack(537408320, 1));
 
         /* rls.py:102: when(present(y) & present(phi).all(), learn) */
         const resistance_scaled U1_ = resistance_scaled_hold(U_2, &flags, RESISTANCE_FLAG_OVERFLOW);
@@ -436,14 +436,14 @@ resistance_flags resistance_step(
         RESISTANCE_FLAG_STATE_BOUND); /* step 1.221e-07, in [-27.5, 34.5] */
     const int32_t theta1_3 = resistance_limit(theta_2, -268435456, 251658240, &flags,
         RESISTANCE_FLAG_STATE_BOUND); /* step 1.192e-08, in [-3.2, 3] */
-    const resistance_scaled p_u1 = resistance_scaled_limit(U, resistance_pack(-1048576000, 13),
-        resistance_pack(1048576000, 13), &flags, RESISTANCE_FLAG_STATE_BOUND);
+    const resistance_scaled p_u1 = resistance_scaled_limit(U, resistance_pack(-1048576000, 43),
+        resistance_pack(1048576000, 43), &flags, RESISTANCE_FLAG_STATE_BOUND);
     s->p_u_1 = p_u1;
     const resistance_scaled p_d0 = resistance_scaled_limit(D, resistance_pack(0, -1048576),
-        resistance_pack(848363520, -17), &flags, RESISTANCE_FLAG_STATE_BOUND);
+        resistance_pack(848363520, 13), &flags, RESISTANCE_FLAG_STATE_BOUND);
     s->p_d[0] = p_d0;
     const resistance_scaled p_d1 = resistance_scaled_limit(D_2, resistance_pack(0, -1048576),
-        resistance_pack(889585664, -24), &flags, RESISTANCE_FLAG_STATE_BOUND);
+        resistance_pack(889585664, 6), &flags, RESISTANCE_FLAG_STATE_BOUND);
     s->p_d[1] = p_d1;
     s->theta[0] = theta0_3 * 4;
     s->theta[1] = theta1_3 * 4;

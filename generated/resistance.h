@@ -16,7 +16,7 @@ extern "C" {
 #endif
 
 /* Changes whenever the code does. */
-#define RESISTANCE_HASH 0x6a4b70b5UL
+#define RESISTANCE_HASH 0xe136724dUL
 /* Steps a second that the spec is written for. */
 #define RESISTANCE_RATE_HZ 10
 
@@ -31,7 +31,7 @@ typedef uint16_t resistance_flags;
 #define RESISTANCE_FLAG_INDEX_RANGE    0x0040u /* never raised here */
 #define RESISTANCE_FLAG_INNER_RANGE    0x0080u /* never raised here */
 
-/* mantissa * 2^exponent, in the low and the high 32 bits, for values that span many decades. */
+/* For values that span many decades: a mantissa in the low 32 bits, and an exponent above it. */
 typedef uint64_t resistance_scaled;
 
 typedef struct {
@@ -61,9 +61,9 @@ typedef struct {
 
 typedef struct {
     /* [0] count * 1.221e-07, in [2.5, 4.5]; tolerance 0.00098; error measured up to 2.8e-05 */
-    /* [1] count * 1.192e-08, in [-0.2, 0]; tolerance 9.8e-05; error measured up to 8.1e-06 */
+    /* [1] count * 1.192e-08, in [-0.2, 0]; tolerance 9.8e-05; error measured up to 1.6e-05 */
     int32_t theta[2];
-    /* count * 3.052e-08 V, in [-46.751, 53.751]; tolerance 0.0044; error measured up to 3.9e-05 */
+    /* count * 3.052e-08 V, in [-46.751, 53.751]; tolerance 0.0044; error measured up to 4.4e-05 */
     int32_t prediction;
 } resistance_output;
 
@@ -85,10 +85,10 @@ typedef struct {
 
 /* One for each instance. Only resistance_init and resistance_step should touch it. */
 typedef struct {
-    /* mantissa * 2^exponent * 1.28 */
+    /* mantissa * 2^(exponent - 30) * 1.28 */
     resistance_scaled p_u_1;
-    /* p_d[0]: mantissa * 2^exponent * 1 */
-    /* p_d[1]: mantissa * 2^exponent * 1.221 */
+    /* p_d[0]: mantissa * 2^(exponent - 30) * 1 */
+    /* p_d[1]: mantissa * 2^(exponent - 30) * 1.221 */
     resistance_scaled p_d[2];
     /* theta[0]: count * 3.052e-08, in [-29.7, 36.7], proved */
     /* theta[1]: count * 2.98e-09, in [-3.41, 3.21], proved */

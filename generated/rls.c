@@ -93,7 +93,7 @@ RLS_INLINE int32_t rls_exponent(rls_scaled a)
 /* The leading zeros of a five-bit number. */
 static const uint8_t rls_zeros[33] = {0, 4, 3, 3, 2, 2, 2, 2, 1, 1, 1, 1, 1, 1, 1, 1};
 
-/* x * 2^exponent. */
+/* x * 2^(exponent - 30). */
 static rls_scaled rls_normalise(int32_t x, int32_t exponent)
 {
     const int32_t sign = x >> 31;
@@ -140,14 +140,14 @@ RLS_INLINE int32_t rls_shift(int32_t x, int32_t up)
 
 RLS_INLINE rls_scaled rls_to_scaled(int32_t x)
 {
-    return rls_normalise(x, 0);
+    return rls_normalise(x, 30);
 }
 
 static rls_scaled rls_to_scaled64(int64_t x)
 {
     const uint64_t size = x < 0 ? 0u - (uint64_t)x : (uint64_t)x;
     uint32_t high = (uint32_t)(size >> 32), low = (uint32_t)size;
-    int32_t exponent = 0;
+    int32_t exponent = 30;
     if (high >> 14) { low = high << 16 | low >> 16; high >>= 16; exponent += 16; }
     if (high >> 6) { low = high << 24 | low >> 8; high >>= 8; exponent += 8; }
     if (high >> 2) { low = high << 28 | low >> 4; high >>= 4; exponent += 4; }
@@ -158,12 +158,12 @@ static rls_scaled rls_to_scaled64(int64_t x)
 
 static int32_t rls_to_fixed(rls_scaled a)
 {
-    return rls_shift(rls_mantissa(a), rls_exponent(a));
+    return rls_shift(rls_mantissa(a), rls_exponent(a) - 30);
 }
 
 static int64_t rls_to_wide(rls_scaled a)
 {
-    const int32_t x = rls_mantissa(a), up = rls_exponent(a);
+    const int32_t x = rls_mantissa(a), up = rls_exponent(a) - 30;
     if (up <= 0) { return rls_shift(x, up); }
     if (up > 32) { return x < 0 ? -((int64_t)1 << 62) : (int64_t)1 << 62; }
     return (int64_t)((uint64_t)(uint32_t)(x >> (32 - up)) << 32 | (uint32_t)x << (up - 1) << 1);
@@ -218,7 +218,8 @@ RLS_INLINE rls_scaled rls_scaled_limit(
     const bool has_negatives = rls_mantissa(lo) < 0;
     const int32_t top = has_negatives && low_size < rls_exponent(hi) ? low_size : rls_exponent(hi);
     const bool has_zero = rls_mantissa(lo) <= 0 && rls_mantissa(hi) > 0;
-    if (has_zero && size < top && size >= -500 && (has_negatives || rls_mantissa(x) >= 0)) {
+    const int32_t least = top < -300 ? -500 : top - 200;
+    if (has_zero && size < top && size >= least && (has_negatives || rls_mantissa(x) >= 0)) {
         return x;
     }
     const rls_scaled bounds[2] = {lo, hi};
@@ -232,7 +233,7 @@ RLS_INLINE rls_scaled rls_scaled_mul(rls_scaled a, rls_scaled b)
     const int32_t y_high = rls_factor(y >> 15), y_low = rls_factor(y & 0x7FFF);
     const int32_t cross = (x >> 15) * y_low + (x & 0x7FFF) * y_high;
     x = (x >> 15) * y_high + rls_round(cross, 15);
-    return rls_pack(x, rls_exponent(a) + rls_exponent(b) + 30);
+    return rls_pack(x, rls_exponent(a) + rls_exponent(b));
 }
 
 /* The mantissa may come out a bit short, and is rounded down. */
@@ -242,40 +243,51 @@ RLS_INLINE rls_scaled rls_scaled_mul_rough(rls_scaled a, rls_scaled b)
     const int32_t y_high = rls_factor(y >> 15), y_low = rls_factor(y & 0x7FFF);
     const int32_t cross = (x >> 15) * y_low + (x & 0x7FFF) * y_high;
     x = (x >> 15) * y_high + (cross >> 15);
-    return rls_pack(x, rls_exponent(a) + rls_exponent(b) + 30);
+    return rls_pack(x, rls_exponent(a) + rls_exponent(b));
 }
+
+#if defined(__GNUC__)
+#define RLS_LIKELY(condition) __builtin_expect(condition, 1)
+#else
+#define RLS_LIKELY(condition) (condition)
+#endif
 
 static rls_scaled rls_scaled_add(rls_scaled a, rls_scaled b)
 {
-    int32_t large = rls_mantissa(a), small = rls_mantissa(b);
-    int32_t exponent = rls_exponent(a), gap = exponent - rls_exponent(b);
-    if (gap < 0) {
-        large = small;
-        small = rls_mantissa(a);
-        exponent = rls_exponent(b);
-        gap = -gap;
+    int32_t x = rls_mantissa(a), exponent = rls_exponent(a);
+    const int32_t y = rls_mantissa(b), gap = exponent - rls_exponent(b);
+    if (gap >= 0) {
+        if (RLS_LIKELY(gap < 31)) { x += (((2 * y) >> gap) + 1) >> 1; }
+    } else {
+        exponent -= gap;
+        if (RLS_LIKELY(gap > -31)) {
+            x = y + ((((2 * x) >> -gap) + 1) >> 1);
+        } else {
+            x = y;
+        }
     }
-    if (gap < 31) { large += (((2 * small) >> gap) + 1) >> 1; }
-    const int32_t top = (large < 0 ? -large : large) >> 29;
-    if (top >= 1 && top < 2) { return rls_pack(large, exponent); }
-    return rls_normalise(large, exponent);
+    if ((x < 0 ? -x : x) >> 29 == 1) { return rls_pack(x, exponent); }
+    return rls_normalise(x, exponent);
 }
 
 /* The mantissa may come out 2 bits short. */
 static rls_scaled rls_scaled_add_loose(rls_scaled a, rls_scaled b)
 {
-    int32_t large = rls_mantissa(a), small = rls_mantissa(b);
-    int32_t exponent = rls_exponent(a), gap = exponent - rls_exponent(b);
-    if (gap < 0) {
-        large = small;
-        small = rls_mantissa(a);
-        exponent = rls_exponent(b);
-        gap = -gap;
+    int32_t x = rls_mantissa(a), exponent = rls_exponent(a);
+    const int32_t y = rls_mantissa(b), gap = exponent - rls_exponent(b);
+    if (gap >= 0) {
+        if (RLS_LIKELY(gap < 31)) { x += (((2 * y) >> gap) + 1) >> 1; }
+    } else {
+        exponent -= gap;
+        if (RLS_LIKELY(gap > -31)) {
+            x = y + ((((2 * x) >> -gap) + 1) >> 1);
+        } else {
+            x = y;
+        }
     }
-    if (gap < 31) { large += (((2 * small) >> gap) + 1) >> 1; }
-    const int32_t top = (large < 0 ? -large : large) >> 27;
-    if (top >= 1 && top < 8) { return rls_pack(large, exponent); }
-    return rls_normalise(large, exponent);
+    const uint32_t fit_tops = 0x7F00007Eu; /* a bit for each value of the leading five bits */
+    if ((int32_t)(fit_tops << ((uint32_t)x >> 27)) < 0) { return rls_pack(x, exponent); }
+    return rls_normalise(x, exponent);
 }
 
 /* 16 bits by a straight line and two Newton steps, and then a step on the whole mantissa. */
@@ -286,17 +298,36 @@ static rls_scaled rls_scaled_reciprocal(rls_scaled a, rls_flags *flags, rls_flag
         *flags |= flag;
         return rls_pack(0, -1048576);
     }
-    const uint32_t size = (uint32_t)(x < 0 ? -x : x), high = size >> 14;
+    const int32_t sign = x >> 31;
+    const uint32_t size = (uint32_t)((x ^ sign) - sign), high = size >> 14;
     uint32_t guess = 92521u - ((high * (uint32_t)rls_factor(61681)) >> 16);
     guess = (guess * ((0u - high * guess) >> 16)) >> 15;
-    guess = (guess * ((0u - high * guess) >> 16)) >> 15;
+    guess += (uint32_t)(((int32_t)guess * ((int32_t)(0x80000000u - high * guess) >> 12)) >> 19);
     const uint32_t low_part = ((size & 0x3FFFu) * guess) >> 4;
     const int32_t residual = (int32_t)(((0x80000000u - high * guess) << 10) - low_part);
     const int32_t top = residual >> 14, rest = (residual & 0x3FFF) + ((top * top) >> 13);
     const int32_t correction = top * (int32_t)guess + (int32_t)(((uint32_t)rest * guess) >> 14);
     int32_t inverse = (int32_t)(guess << 14) + rls_round(correction, 13);
     if (inverse >> 29 != 1) { inverse = inverse >> 29 ? 0x3FFFFFFF : 0x20000000; }
-    return rls_pack(x < 0 ? -inverse : inverse, -59 - rls_exponent(a));
+    return rls_pack((inverse ^ sign) - sign, 1 - rls_exponent(a));
+}
+
+/* 16 bits by a straight line and two Newton steps, and then a step on the whole mantissa. */
+static rls_scaled rls_scaled_reciprocal_rough(rls_scaled a, rls_flags *flags, rls_flags flag)
+{
+    const int32_t x = rls_mantissa(a);
+    if (x == 0) {
+        *flags |= flag;
+        return rls_pack(0, -1048576);
+    }
+    const int32_t sign = x >> 31;
+    const uint32_t size = (uint32_t)((x ^ sign) - sign), high = size >> 14;
+    uint32_t guess = 92521u - ((high * (uint32_t)rls_factor(61681)) >> 16);
+    guess = (guess * ((0u - high * guess) >> 16)) >> 15;
+    guess += (uint32_t)(((int32_t)guess * ((int32_t)(0x80000000u - high * guess) >> 12)) >> 19);
+    const int32_t residual = (int32_t)(0u - size * guess); /* from 2^45, which wraps to 0 */
+    const int32_t inverse = (int32_t)(guess << 14) + (((residual >> 15) * (int32_t)guess) >> 16);
+    return rls_pack((inverse ^ sign) - sign, 1 - rls_exponent(a));
 }
 
 void rls_init(rls_state *s)
@@ -311,10 +342,10 @@ void rls_init(rls_state *s)
     s->p_u_6 = rls_pack(0, -1048576);
     s->p_u_7 = rls_pack(0, -1048576);
     s->p_u_11 = rls_pack(0, -1048576);
-    s->p_d[0] = rls_pack(536870912, -7);
-    s->p_d[1] = rls_pack(536870912, -7);
-    s->p_d[2] = rls_pack(536870912, -7);
-    s->p_d[3] = rls_pack(536870912, -7);
+    s->p_d[0] = rls_pack(536870912, 23);
+    s->p_d[1] = rls_pack(536870912, 23);
+    s->p_d[2] = rls_pack(536870912, 23);
+    s->p_d[3] = rls_pack(536870912, 23);
 }
 
 rls_flags rls_init_from(rls_state *s, const rls_start *in)
@@ -383,10 +414,10 @@ rls_flags rls_step(rls_state *s, const rls_input *in, rls_output *out)
     const int32_t y = rls_limit(in->y, -32768, 32768, &flags, RLS_FLAG_INPUT_RANGE);
 
     /* rls.py:95: prediction = phi @ s.theta */
-    const rls_scaled phi1_scaled = rls_to_scaled(phi1);
-    const rls_scaled phi2_scaled = rls_to_scaled(phi2);
-    const rls_scaled phi3_scaled = rls_to_scaled(phi3);
-    const rls_scaled phi0_scaled = rls_to_scaled(phi0);
+    const rls_scaled phi1_scaled = rls_normalise(phi1 * 16384, 16);
+    const rls_scaled phi2_scaled = rls_normalise(phi2 * 16384, 16);
+    const rls_scaled phi3_scaled = rls_normalise(phi3 * 16384, 16);
+    const rls_scaled phi0_scaled = rls_normalise(phi0 * 16384, 16);
     const rls_scaled prediction_part =
         rls_scaled_mul(phi1_scaled, rls_to_scaled((int32_t)rls_round64(s->theta_1, 25)));
     const rls_scaled prediction_part_2 =
@@ -419,7 +450,7 @@ rls_flags rls_step(rls_state *s, const rls_input *in, rls_output *out)
     /* covariance.py:175: spread = before + weighted * f[j] */
     const rls_scaled spread = rls_scaled_normalise(weighted);
     const rls_scaled spread_2 = rls_scaled_add(rls_scaled_shift(rls_scaled_mul(spread,
-        phi0_scaled), -34), rls_pack(1072668082, -30));
+        phi0_scaled), -34), rls_pack(1072668082, 0));
 
     /* covariance.py:176: kept = before / spread */
     const rls_scaled kept = rls_scaled_reciprocal(spread_2, &flags, RLS_FLAG_DIVIDE_BY_ZERO);
@@ -433,7 +464,7 @@ rls_flags rls_step(rls_state *s, const rls_input *in, rls_output *out)
     /* covariance.py:179: s.D[j] = s.D[j] * kept */
     const rls_scaled D = rls_scaled_mul(s->p_d[0], kept);
     const rls_scaled p_d0 = rls_scaled_limit(rls_scaled_normalise(D), rls_pack(0, -1048576),
-        rls_pack(536870912, -6), &flags, RLS_FLAG_STATE_BOUND);
+        rls_pack(536870912, 24), &flags, RLS_FLAG_STATE_BOUND);
     s->p_d[0] = p_d0;
 
     /* covariance.py:174: weighted = s.D[j] * f[j] */
@@ -458,8 +489,8 @@ rls_flags rls_step(rls_state *s, const rls_input *in, rls_output *out)
     /* covariance.py:180: s.U[above, j] = old - gain[above] * f[j] */
     const rls_scaled U_3 = rls_scaled_add(P_U1_old,
         rls_scaled_negate(rls_scaled_shift(rls_scaled_mul(U, f), -17)));
-    const rls_scaled p_u1 = rls_scaled_limit(U_3, rls_pack(-536870912, 11),
-        rls_pack(536870912, 11), &flags, RLS_FLAG_STATE_BOUND);
+    const rls_scaled p_u1 = rls_scaled_limit(U_3, rls_pack(-536870912, 41),
+        rls_pack(536870912, 41), &flags, RLS_FLAG_STATE_BOUND);
     s->p_u_1 = p_u1;
 
     /* covariance.py:181: gain[above] = gain[above] * kept + old * own_gain */
@@ -474,7 +505,7 @@ rls_flags rls_step(rls_state *s, const rls_input *in, rls_output *out)
 
     /* covariance.py:176: kept = before / spread */
     const rls_scaled kept_4 = rls_scaled_normalise(spread_4);
-    const rls_scaled kept_5 = rls_scaled_reciprocal(kept_4, &flags, RLS_FLAG_DIVIDE_BY_ZERO);
+    const rls_scaled kept_5 = rls_scaled_reciprocal_rough(kept_4, &flags, RLS_FLAG_DIVIDE_BY_ZERO);
     const rls_scaled kept_6 = rls_scaled_mul(spread_3, kept_5);
 
     /* covariance.py:177: own_gain = weighted / spread */
@@ -485,11 +516,11 @@ rls_flags rls_step(rls_state *s, const rls_input *in, rls_output *out)
 
     /* covariance.py:180: s.U[above, j] = old - gain[above] * f[j] */
     const rls_scaled U_4 = rls_scaled_add(P_U2_old, rls_scaled_negate(rls_scaled_mul(gain, f_2)));
-    const rls_scaled p_u2 = rls_scaled_limit(U_4, rls_pack(-536870912, 11),
-        rls_pack(536870912, 11), &flags, RLS_FLAG_STATE_BOUND);
+    const rls_scaled p_u2 = rls_scaled_limit(U_4, rls_pack(-536870912, 41),
+        rls_pack(536870912, 41), &flags, RLS_FLAG_STATE_BOUND);
     const rls_scaled U_5 = rls_scaled_add(P_U6_old, rls_scaled_negate(rls_scaled_mul(U_2, f_2)));
-    const rls_scaled p_u6 = rls_scaled_limit(U_5, rls_pack(-536870912, 11),
-        rls_pack(536870912, 11), &flags, RLS_FLAG_STATE_BOUND);
+    const rls_scaled p_u6 = rls_scaled_limit(U_5, rls_pack(-536870912, 41),
+        rls_pack(536870912, 41), &flags, RLS_FLAG_STATE_BOUND);
     s->p_u_2 = p_u2;
     s->p_u_6 = p_u6;
 
@@ -507,7 +538,7 @@ rls_flags rls_step(rls_state *s, const rls_input *in, rls_output *out)
     const rls_scaled spread_6 = rls_scaled_add_loose(kept_4, rls_scaled_mul(spread_5, f_3));
 
     /* covariance.py:176: kept = before / spread */
-    const rls_scaled kept_7 = rls_scaled_reciprocal(rls_scaled_normalise(spread_6), &flags,
+    const rls_scaled kept_7 = rls_scaled_reciprocal_rough(rls_scaled_normalise(spread_6), &flags,
         RLS_FLAG_DIVIDE_BY_ZERO);
     const rls_scaled kept_8 = rls_scaled_mul(kept_4, kept_7);
 
@@ -519,15 +550,15 @@ rls_flags rls_step(rls_state *s, const rls_input *in, rls_output *out)
 
     /* covariance.py:180: s.U[above, j] = old - gain[above] * f[j] */
     const rls_scaled U_6 = rls_scaled_add(P_U3_old, rls_scaled_negate(rls_scaled_mul(gain_2, f_3)));
-    const rls_scaled p_u3 = rls_scaled_limit(U_6, rls_pack(-536870912, 11),
-        rls_pack(536870912, 11), &flags, RLS_FLAG_STATE_BOUND);
+    const rls_scaled p_u3 = rls_scaled_limit(U_6, rls_pack(-536870912, 41),
+        rls_pack(536870912, 41), &flags, RLS_FLAG_STATE_BOUND);
     const rls_scaled U_7 = rls_scaled_add(P_U7_old, rls_scaled_negate(rls_scaled_mul(gain_3, f_3)));
-    const rls_scaled p_u7 = rls_scaled_limit(U_7, rls_pack(-536870912, 11),
-        rls_pack(536870912, 11), &flags, RLS_FLAG_STATE_BOUND);
+    const rls_scaled p_u7 = rls_scaled_limit(U_7, rls_pack(-536870912, 41),
+        rls_pack(536870912, 41), &flags, RLS_FLAG_STATE_BOUND);
     const rls_scaled U_8 = rls_scaled_add(P_U11_old,
         rls_scaled_negate(rls_scaled_mul(own_gain_3, f_3)));
-    const rls_scaled p_u11 = rls_scaled_limit(U_8, rls_pack(-536870912, 11),
-        rls_pack(536870912, 11), &flags, RLS_FLAG_STATE_BOUND);
+    const rls_scaled p_u11 = rls_scaled_limit(U_8, rls_pack(-536870912, 41),
+        rls_pack(536870912, 41), &flags, RLS_FLAG_STATE_BOUND);
     s->p_u_3 = p_u3;
     s->p_u_7 = p_u7;
     s->p_u_11 = p_u11;
@@ -541,41 +572,41 @@ rls_flags rls_step(rls_state *s, const rls_input *in, rls_output *out)
         rls_scaled_mul_rough(P_U11_old, own_gain_4));
 
     /* rls.py:99: s.theta = limit(s.theta + gain * (y - prediction), *wide) */
-    const rls_scaled theta_part = rls_scaled_add_loose(rls_scaled_shift(rls_to_scaled(y), -17),
-        rls_scaled_negate(prediction));
+    const rls_scaled theta_part = rls_scaled_add_loose(rls_scaled_shift(rls_normalise(y * 16384,
+        16), -17), rls_scaled_negate(prediction));
     const rls_scaled theta0 = rls_scaled_limit(rls_scaled_add(s->theta_0,
-        rls_scaled_mul(gain_4, theta_part)), rls_pack(-1040187392, -24), rls_pack(1040187392, -24),
+        rls_scaled_mul(gain_4, theta_part)), rls_pack(-1040187392, 6), rls_pack(1040187392, 6),
         &flags, RLS_FLAG_STATE_BOUND);
     s->theta_0 = theta0;
     const rls_scaled theta_part_2 =
         rls_scaled_add(rls_scaled_shift(rls_to_scaled64(s->theta_1), -49),
         rls_scaled_mul(gain_5, theta_part));
-    const rls_scaled theta = rls_scaled_limit(theta_part_2, rls_pack(-1040187392, -24),
-        rls_pack(1040187392, -24), &flags, RLS_FLAG_STATE_BOUND);
+    const rls_scaled theta = rls_scaled_limit(theta_part_2, rls_pack(-1040187392, 6),
+        rls_pack(1040187392, 6), &flags, RLS_FLAG_STATE_BOUND);
     const rls_scaled theta_part_3 =
         rls_scaled_add_loose(rls_scaled_shift(rls_to_scaled64(s->theta_2), -49),
         rls_scaled_mul(gain_6, theta_part));
-    const rls_scaled theta_2 = rls_scaled_limit(theta_part_3, rls_pack(-1040187392, -24),
-        rls_pack(1040187392, -24), &flags, RLS_FLAG_STATE_BOUND);
+    const rls_scaled theta_2 = rls_scaled_limit(theta_part_3, rls_pack(-1040187392, 6),
+        rls_pack(1040187392, 6), &flags, RLS_FLAG_STATE_BOUND);
     const rls_scaled theta_part_4 =
         rls_scaled_add(rls_scaled_shift(rls_to_scaled64(s->theta_3), -49),
         rls_scaled_mul(own_gain_4, theta_part));
-    const rls_scaled theta_3 = rls_scaled_limit(theta_part_4, rls_pack(-1040187392, -24),
-        rls_pack(1040187392, -24), &flags, RLS_FLAG_STATE_BOUND);
+    const rls_scaled theta_3 = rls_scaled_limit(theta_part_4, rls_pack(-1040187392, 6),
+        rls_pack(1040187392, 6), &flags, RLS_FLAG_STATE_BOUND);
 
     /* covariance.py:136: self._s.D = self._s.D * factor if most is None else
      * np.minimum(self._s.D * factor, most) */
-    const rls_scaled D_5 = rls_scaled_mul_rough(D_2, rls_pack(537408320, -29));
+    const rls_scaled D_5 = rls_scaled_mul_rough(D_2, rls_pack(537408320, 1));
     const rls_scaled p_d1 = rls_scaled_limit(rls_scaled_normalise(D_5), rls_pack(0, -1048576),
-        rls_pack(536870912, -6), &flags, RLS_FLAG_STATE_BOUND);
+        rls_pack(536870912, 24), &flags, RLS_FLAG_STATE_BOUND);
     s->p_d[1] = p_d1;
-    const rls_scaled D_6 = rls_scaled_mul_rough(D_3, rls_pack(537408320, -29));
+    const rls_scaled D_6 = rls_scaled_mul_rough(D_3, rls_pack(537408320, 1));
     const rls_scaled p_d2 = rls_scaled_limit(rls_scaled_normalise(D_6), rls_pack(0, -1048576),
-        rls_pack(536870912, -6), &flags, RLS_FLAG_STATE_BOUND);
+        rls_pack(536870912, 24), &flags, RLS_FLAG_STATE_BOUND);
     s->p_d[2] = p_d2;
-    const rls_scaled D_7 = rls_scaled_mul(D_4, rls_pack(537408320, -29));
+    const rls_scaled D_7 = rls_scaled_mul(D_4, rls_pack(537408320, 1));
     const rls_scaled p_d3 = rls_scaled_limit(rls_scaled_normalise(D_7), rls_pack(0, -1048576),
-        rls_pack(536870912, -6), &flags, RLS_FLAG_STATE_BOUND);
+        rls_pack(536870912, 24), &flags, RLS_FLAG_STATE_BOUND);
     s->p_d[3] = p_d3;
 
     /* rls.py:103: return {"theta": limit(s.theta, lo, hi), "prediction": prediction} */
@@ -597,8 +628,9 @@ rls_flags rls_step(rls_state *s, const rls_input *in, rls_output *out)
     const int64_t theta1_2 = rls_limit64(rls_to_wide(rls_scaled_shift(theta, 49)),
         -37098401930468176, 37098401930468176, &flags, RLS_FLAG_OVERFLOW);
     s->theta_1 = theta1_2;
-    const int64_t theta2_2 = rls_limit64(rls_to_wide(rls_scaled_normalise(rls_scaled_shift(theta_2,
-        49))), -37098401930468176, 37098401930468176, &flags, RLS_FLAG_OVERFLOW);
+    const int64_t theta2_2 =
+        rls_limit64(rls_to_wide(rls_scaled_shift(rls_scaled_normalise(theta_2), 49)),
+        -37098401930468176, 37098401930468176, &flags, RLS_FLAG_OVERFLOW);
     s->theta_2 = theta2_2;
     const int64_t theta3_2 = rls_limit64(rls_to_wide(rls_scaled_shift(theta_3, 49)),
         -37098401930468176, 37098401930468176, &flags, RLS_FLAG_OVERFLOW);

@@ -16,7 +16,7 @@ extern "C" {
 #endif
 
 /* Changes whenever the code does. */
-#define RLS_HASH 0x4f0bfec3UL
+#define RLS_HASH 0x6fed6c9dUL
 /* Steps a second that the spec is written for. */
 #define RLS_RATE_HZ 610.35
 
@@ -31,7 +31,7 @@ typedef uint16_t rls_flags;
 #define RLS_FLAG_INDEX_RANGE    0x0040u /* never raised here */
 #define RLS_FLAG_INNER_RANGE    0x0080u /* never raised here */
 
-/* mantissa * 2^exponent, in the low and the high 32 bits, for values that span many decades. */
+/* For values that span many decades: a mantissa in the low 32 bits, and an exponent above it. */
 typedef uint64_t rls_scaled;
 
 typedef struct {
@@ -79,7 +79,7 @@ typedef struct {
 
 /* One for each instance. Only rls_init and rls_step should touch it. */
 typedef struct {
-    /* mantissa * 2^exponent * 1 */
+    /* mantissa * 2^(exponent - 30) * 1 */
     rls_scaled theta_0;
     /* count * 2^-49, in [-65.9, 65.9], proved */
     int64_t theta_1;
@@ -87,22 +87,22 @@ typedef struct {
     int64_t theta_2;
     /* count * 2^-49, in [-65.9, 65.9], proved */
     int64_t theta_3;
-    /* mantissa * 2^exponent * 1 */
+    /* mantissa * 2^(exponent - 30) * 1 */
     rls_scaled p_u_1;
-    /* mantissa * 2^exponent * 1 */
+    /* mantissa * 2^(exponent - 30) * 1 */
     rls_scaled p_u_2;
-    /* mantissa * 2^exponent * 1 */
+    /* mantissa * 2^(exponent - 30) * 1 */
     rls_scaled p_u_3;
-    /* mantissa * 2^exponent * 1 */
+    /* mantissa * 2^(exponent - 30) * 1 */
     rls_scaled p_u_6;
-    /* mantissa * 2^exponent * 1 */
+    /* mantissa * 2^(exponent - 30) * 1 */
     rls_scaled p_u_7;
-    /* mantissa * 2^exponent * 1 */
+    /* mantissa * 2^(exponent - 30) * 1 */
     rls_scaled p_u_11;
-    /* p_d[0]: mantissa * 2^exponent * 1 */
-    /* p_d[1]: mantissa * 2^exponent * 1 */
-    /* p_d[2]: mantissa * 2^exponent * 1 */
-    /* p_d[3]: mantissa * 2^exponent * 1 */
+    /* p_d[0]: mantissa * 2^(exponent - 30) * 1 */
+    /* p_d[1]: mantissa * 2^(exponent - 30) * 1 */
+    /* p_d[2]: mantissa * 2^(exponent - 30) * 1 */
+    /* p_d[3]: mantissa * 2^(exponent - 30) * 1 */
     rls_scaled p_d[4];
 } rls_state;
 

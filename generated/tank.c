@@ -121,7 +121,7 @@ TANK_INLINE int32_t tank_exponent(tank_scaled a)
 /* The leading zeros of a five-bit number. */
 static const uint8_t tank_zeros[33] = {0, 4, 3, 3, 2, 2, 2, 2, 1, 1, 1, 1, 1, 1, 1, 1};
 
-/* x * 2^exponent. */
+/* x * 2^(exponent - 30). */
 static tank_scaled tank_normalise(int32_t x, int32_t exponent)
 {
     const int32_t sign = x >> 31;
@@ -168,17 +168,17 @@ TANK_INLINE int32_t tank_shift(int32_t x, int32_t up)
 
 TANK_INLINE tank_scaled tank_to_scaled(int32_t x)
 {
-    return tank_normalise(x, 0);
+    return tank_normalise(x, 30);
 }
 
 static int32_t tank_to_fixed(tank_scaled a)
 {
-    return tank_shift(tank_mantissa(a), tank_exponent(a));
+    return tank_shift(tank_mantissa(a), tank_exponent(a) - 30);
 }
 
 static int64_t tank_to_wide(tank_scaled a)
 {
-    const int32_t x = tank_mantissa(a), up = tank_exponent(a);
+    const int32_t x = tank_mantissa(a), up = tank_exponent(a) - 30;
     if (up <= 0) { return tank_shift(x, up); }
     if (up > 32) { return x < 0 ? -((int64_t)1 << 62) : (int64_t)1 << 62; }
     return (int64_t)((uint64_t)(uint32_t)(x >> (32 - up)) << 32 | (uint32_t)x << (up - 1) << 1);
@@ -234,7 +234,8 @@ TANK_INLINE tank_scaled tank_scaled_limit(
     const int32_t top = has_negatives
         && low_size < tank_exponent(hi) ? low_size : tank_exponent(hi);
     const bool has_zero = tank_mantissa(lo) <= 0 && tank_mantissa(hi) > 0;
-    if (has_zero && size < top && size >= -500 && (has_negatives || tank_mantissa(x) >= 0)) {
+    const int32_t least = top < -300 ? -500 : top - 200;
+    if (has_zero && size < top && size >= least && (has_negatives || tank_mantissa(x) >= 0)) {
         return x;
     }
     const tank_scaled bounds[2] = {lo, hi};
@@ -246,12 +247,12 @@ TANK_INLINE tank_scaled tank_scaled_mul(tank_scaled a, tank_scaled b)
 {
     int32_t x = tank_mantissa(a), y = tank_mantissa(b);
 #if defined(__GNUC__) && defined(__ARM_ARCH_6M__)
-    __asm__ volatile("" : "+l"(x), "+l"(y)); /* splitting again is quicker than a deep stack */
+    __asm__ volatile("" : "+l"(x)); /* splitting again is quicker than a deep stack */
 #endif
     const int32_t y_high = tank_factor(y >> 15), y_low = tank_factor(y & 0x7FFF);
     const int32_t cross = (x >> 15) * y_low + (x & 0x7FFF) * y_high;
     x = (x >> 15) * y_high + tank_round(cross, 15);
-    return tank_pack(x, tank_exponent(a) + tank_exponent(b) + 30);
+    return tank_pack(x, tank_exponent(a) + tank_exponent(b));
 }
 
 /* The mantissa may come out a bit short, and is rounded down. */
@@ -259,12 +260,12 @@ TANK_INLINE tank_scaled tank_scaled_mul_rough(tank_scaled a, tank_scaled b)
 {
     int32_t x = tank_mantissa(a), y = tank_mantissa(b);
 #if defined(__GNUC__) && defined(__ARM_ARCH_6M__)
-    __asm__ volatile("" : "+l"(x), "+l"(y)); /* splitting again is quicker than a deep stack */
+    __asm__ volatile("" : "+l"(x)); /* splitting again is quicker than a deep stack */
 #endif
     const int32_t y_high = tank_factor(y >> 15), y_low = tank_factor(y & 0x7FFF);
     const int32_t cross = (x >> 15) * y_low + (x & 0x7FFF) * y_high;
     x = (x >> 15) * y_high + (cross >> 15);
-    return tank_pack(x, tank_exponent(a) + tank_exponent(b) + 30);
+    return tank_pack(x, tank_exponent(a) + tank_exponent(b));
 }
 
 /* From the leading half of each mantissa. */
@@ -272,57 +273,71 @@ TANK_INLINE tank_scaled tank_scaled_mul_short(tank_scaled a, tank_scaled b)
 {
     const int32_t whole = tank_mantissa(b); /* whose half must not reach -2^15 */
     const int32_t y = tank_factor((whole >> 15) - (whole >> 31));
-    return tank_pack((tank_mantissa(a) >> 15) * y, tank_exponent(a) + tank_exponent(b) + 30);
+    return tank_pack((tank_mantissa(a) >> 15) * y, tank_exponent(a) + tank_exponent(b));
 }
+
+#if defined(__GNUC__)
+#define TANK_LIKELY(condition) __builtin_expect(condition, 1)
+#else
+#define TANK_LIKELY(condition) (condition)
+#endif
 
 static tank_scaled tank_scaled_add(tank_scaled a, tank_scaled b)
 {
-    int32_t large = tank_mantissa(a), small = tank_mantissa(b);
-    int32_t exponent = tank_exponent(a), gap = exponent - tank_exponent(b);
-    if (gap < 0) {
-        large = small;
-        small = tank_mantissa(a);
-        exponent = tank_exponent(b);
-        gap = -gap;
+    int32_t x = tank_mantissa(a), exponent = tank_exponent(a);
+    const int32_t y = tank_mantissa(b), gap = exponent - tank_exponent(b);
+    if (gap >= 0) {
+        if (TANK_LIKELY(gap < 31)) { x += (((2 * y) >> gap) + 1) >> 1; }
+    } else {
+        exponent -= gap;
+        if (TANK_LIKELY(gap > -31)) {
+            x = y + ((((2 * x) >> -gap) + 1) >> 1);
+        } else {
+            x = y;
+        }
     }
-    if (gap < 31) { large += (((2 * small) >> gap) + 1) >> 1; }
-    const int32_t top = (large < 0 ? -large : large) >> 29;
-    if (top >= 1 && top < 2) { return tank_pack(large, exponent); }
-    return tank_normalise(large, exponent);
+    if ((x < 0 ? -x : x) >> 29 == 1) { return tank_pack(x, exponent); }
+    return tank_normalise(x, exponent);
 }
 
 /* The mantissa may come out 2 bits short. */
 static tank_scaled tank_scaled_add_loose(tank_scaled a, tank_scaled b)
 {
-    int32_t large = tank_mantissa(a), small = tank_mantissa(b);
-    int32_t exponent = tank_exponent(a), gap = exponent - tank_exponent(b);
-    if (gap < 0) {
-        large = small;
-        small = tank_mantissa(a);
-        exponent = tank_exponent(b);
-        gap = -gap;
+    int32_t x = tank_mantissa(a), exponent = tank_exponent(a);
+    const int32_t y = tank_mantissa(b), gap = exponent - tank_exponent(b);
+    if (gap >= 0) {
+        if (TANK_LIKELY(gap < 31)) { x += (((2 * y) >> gap) + 1) >> 1; }
+    } else {
+        exponent -= gap;
+        if (TANK_LIKELY(gap > -31)) {
+            x = y + ((((2 * x) >> -gap) + 1) >> 1);
+        } else {
+            x = y;
+        }
     }
-    if (gap < 31) { large += (((2 * small) >> gap) + 1) >> 1; }
-    const int32_t top = (large < 0 ? -large : large) >> 27;
-    if (top >= 1 && top < 8) { return tank_pack(large, exponent); }
-    return tank_normalise(large, exponent);
+    const uint32_t fit_tops = 0x7F00007Eu; /* a bit for each value of the leading five bits */
+    if ((int32_t)(fit_tops << ((uint32_t)x >> 27)) < 0) { return tank_pack(x, exponent); }
+    return tank_normalise(x, exponent);
 }
 
 /* The mantissa may come out 2 bits short, and is rounded down. */
 static tank_scaled tank_scaled_add_rough(tank_scaled a, tank_scaled b)
 {
-    int32_t large = tank_mantissa(a), small = tank_mantissa(b);
-    int32_t exponent = tank_exponent(a), gap = exponent - tank_exponent(b);
-    if (gap < 0) {
-        large = small;
-        small = tank_mantissa(a);
-        exponent = tank_exponent(b);
-        gap = -gap;
+    int32_t x = tank_mantissa(a), exponent = tank_exponent(a);
+    const int32_t y = tank_mantissa(b), gap = exponent - tank_exponent(b);
+    if (gap >= 0) {
+        if (TANK_LIKELY(gap < 31)) { x += y >> gap; }
+    } else {
+        exponent -= gap;
+        if (TANK_LIKELY(gap > -31)) {
+            x = y + (x >> -gap);
+        } else {
+            x = y;
+        }
     }
-    if (gap < 31) { large += small >> gap; }
-    const int32_t top = (large < 0 ? -large : large) >> 27;
-    if (top >= 1 && top < 8) { return tank_pack(large, exponent); }
-    return tank_normalise(large, exponent);
+    const uint32_t fit_tops = 0x7F00007Eu; /* a bit for each value of the leading five bits */
+    if ((int32_t)(fit_tops << ((uint32_t)x >> 27)) < 0) { return tank_pack(x, exponent); }
+    return tank_normalise(x, exponent);
 }
 
 /* 16 bits by a straight line and two Newton steps, and then a step on the whole mantissa. */
@@ -333,17 +348,36 @@ static tank_scaled tank_scaled_reciprocal(tank_scaled a, tank_flags *flags, tank
         *flags |= flag;
         return tank_pack(0, -1048576);
     }
-    const uint32_t size = (uint32_t)(x < 0 ? -x : x), high = size >> 14;
+    const int32_t sign = x >> 31;
+    const uint32_t size = (uint32_t)((x ^ sign) - sign), high = size >> 14;
     uint32_t guess = 92521u - ((high * (uint32_t)tank_factor(61681)) >> 16);
     guess = (guess * ((0u - high * guess) >> 16)) >> 15;
-    guess = (guess * ((0u - high * guess) >> 16)) >> 15;
+    guess += (uint32_t)(((int32_t)guess * ((int32_t)(0x80000000u - high * guess) >> 12)) >> 19);
     const uint32_t low_part = ((size & 0x3FFFu) * guess) >> 4;
     const int32_t residual = (int32_t)(((0x80000000u - high * guess) << 10) - low_part);
     const int32_t top = residual >> 14, rest = (residual & 0x3FFF) + ((top * top) >> 13);
     const int32_t correction = top * (int32_t)guess + (int32_t)(((uint32_t)rest * guess) >> 14);
     int32_t inverse = (int32_t)(guess << 14) + tank_round(correction, 13);
     if (inverse >> 29 != 1) { inverse = inverse >> 29 ? 0x3FFFFFFF : 0x20000000; }
-    return tank_pack(x < 0 ? -inverse : inverse, -59 - tank_exponent(a));
+    return tank_pack((inverse ^ sign) - sign, 1 - tank_exponent(a));
+}
+
+/* 16 bits by a straight line and two Newton steps, and then a step on the whole mantissa. */
+static tank_scaled tank_scaled_reciprocal_rough(tank_scaled a, tank_flags *flags, tank_flags flag)
+{
+    const int32_t x = tank_mantissa(a);
+    if (x == 0) {
+        *flags |= flag;
+        return tank_pack(0, -1048576);
+    }
+    const int32_t sign = x >> 31;
+    const uint32_t size = (uint32_t)((x ^ sign) - sign), high = size >> 14;
+    uint32_t guess = 92521u - ((high * (uint32_t)tank_factor(61681)) >> 16);
+    guess = (guess * ((0u - high * guess) >> 16)) >> 15;
+    guess += (uint32_t)(((int32_t)guess * ((int32_t)(0x80000000u - high * guess) >> 12)) >> 19);
+    const int32_t residual = (int32_t)(0u - size * guess); /* from 2^45, which wraps to 0 */
+    const int32_t inverse = (int32_t)(guess << 14) + (((residual >> 15) * (int32_t)guess) >> 16);
+    return tank_pack((inverse ^ sign) - sign, 1 - tank_exponent(a));
 }
 
 /* 16 bits by a straight line and two Newton steps. */
@@ -354,12 +388,13 @@ static tank_scaled tank_scaled_reciprocal_short(tank_scaled a, tank_flags *flags
         *flags |= flag;
         return tank_pack(0, -1048576);
     }
-    const uint32_t size = (uint32_t)(x < 0 ? -x : x), high = size >> 14;
+    const int32_t sign = x >> 31;
+    const uint32_t size = (uint32_t)((x ^ sign) - sign), high = size >> 14;
     uint32_t guess = 92521u - ((high * (uint32_t)tank_factor(61681)) >> 16);
     guess = (guess * ((0u - high * guess) >> 16)) >> 15;
-    guess = (guess * ((0u - high * guess) >> 16)) >> 15;
+    guess += (uint32_t)(((int32_t)guess * ((int32_t)(0x80000000u - high * guess) >> 12)) >> 19);
     const int32_t inverse = (int32_t)(guess << 14);
-    return tank_pack(x < 0 ? -inverse : inverse, -59 - tank_exponent(a));
+    return tank_pack((inverse ^ sign) - sign, 1 - tank_exponent(a));
 }
 
 /* Three Newton steps on the inverse root in 16 bits, and one on the root: good to 26 bits. */
@@ -380,7 +415,7 @@ static tank_scaled tank_scaled_sqrt(tank_scaled a, tank_flags *flags, tank_flags
     const int32_t slope = (int32_t)inverse;
     const int32_t correction = (residual >> 4) * slope + (((residual & 15) * slope) >> 4);
     return tank_normalise(
-        (int32_t)(root << 14) + tank_round(correction, 13), ((tank_exponent(a) - up) >> 1) - 14);
+        (int32_t)(root << 14) + tank_round(correction, 13), ((tank_exponent(a) - up) >> 1) + 1);
 }
 
 static const int32_t tank_tail_chance_curve_c5[24] = {
@@ -539,20 +574,20 @@ void tank_init(tank_state *s)
     s->p_u_6 = tank_pack(0, -1048576);
     s->p_u_7 = tank_pack(0, -1048576);
     s->p_u_11 = tank_pack(0, -1048576);
-    s->p_d[0] = tank_pack(838860520, -21);
-    s->p_d[1] = tank_pack(838860520, -21);
-    s->p_d[2] = tank_pack(838860520, -21);
-    s->p_d[3] = tank_pack(838860520, -21);
+    s->p_d[0] = tank_pack(838860520, 9);
+    s->p_d[1] = tank_pack(838860520, 9);
+    s->p_d[2] = tank_pack(838860520, 9);
+    s->p_d[3] = tank_pack(838860520, 9);
     s->P_first_U_1 = tank_pack(0, -1048576);
     s->P_first_U_2 = tank_pack(0, -1048576);
     s->P_first_U_3 = tank_pack(0, -1048576);
     s->P_first_U_6 = tank_pack(0, -1048576);
     s->P_first_U_7 = tank_pack(0, -1048576);
     s->P_first_U_11 = tank_pack(0, -1048576);
-    s->P_first_D[0] = tank_pack(838860520, -21);
-    s->P_first_D[1] = tank_pack(838860520, -21);
-    s->P_first_D[2] = tank_pack(838860520, -21);
-    s->P_first_D[3] = tank_pack(838860520, -21);
+    s->P_first_D[0] = tank_pack(838860520, 9);
+    s->P_first_D[1] = tank_pack(838860520, 9);
+    s->P_first_D[2] = tank_pack(838860520, 9);
+    s->P_first_D[3] = tank_pack(838860520, 9);
     s->theta[0] = 0;
     s->theta[1] = 0;
     s->theta[2] = 0;
@@ -583,7 +618,7 @@ tank_flags tank_step(tank_state *s, const tank_input *in, tank_output *out)
     const bool beyond = -sum < -41943040;
 
     /* saturation.py:155: clean = np.where(beyond[sign], self.L if sign > 0 else self.U, clean) */
-    const tank_scaled clean = beyond ? tank_pack(671088640, -26)
+    const tank_scaled clean = beyond ? tank_pack(671088640, 4)
         : tank_scaled_shift(tank_to_scaled(sum), -22);
 
     /* saturation.py:156: slope = np.where(inside, 1.0, 0.0) */
@@ -603,7 +638,7 @@ tank_flags tank_step(tank_state *s, const tank_input *in, tank_output *out)
     /* saturation.py:162: edge, excess = np.clip(threshold - clean, -far, far), spread * excess */
     const tank_scaled value_3 =
         tank_scaled_normalise(tank_scaled_add_rough(tank_scaled_negate(clean),
-        tank_pack(671088640, -26)));
+        tank_pack(671088640, 4)));
     const int32_t held = tank_min(tank_max(tank_to_fixed(tank_scaled_shift(value_3, 28)),
         -805306502), 805306502); /* step 2^-28, in [-3.0001, 3.0001] */
     /* step 2^-33, in [-4.6567e-10, 0.19948] */
@@ -639,14 +674,14 @@ tank_flags tank_step(tank_state *s, const tank_input *in, tank_output *out)
         - ((y * tank_factor(106955)) >> 24); /* step 2^-27, in [-4.6939e-07, 10.001] */
 
     /* covariance.py:127: f = h + h @ self._upper */
-    const tank_scaled phi1_scaled = tank_to_scaled(phi1);
+    const tank_scaled phi1_scaled = tank_normalise(phi1 * 32768, 15);
     const tank_scaled f = tank_scaled_add_loose(tank_scaled_shift(phi1_scaled, -12),
         s->P_first_U_1);
-    const tank_scaled phi2_scaled = tank_to_scaled(phi2);
+    const tank_scaled phi2_scaled = tank_normalise(phi2 * 32768, 15);
     const tank_scaled f_2 =
         tank_scaled_add_loose(tank_scaled_add_loose(tank_scaled_shift(phi2_scaled, -12),
         s->P_first_U_2), tank_scaled_shift(tank_scaled_mul(s->P_first_U_6, phi1_scaled), -12));
-    const tank_scaled phi3_scaled = tank_to_scaled(phi3);
+    const tank_scaled phi3_scaled = tank_normalise(phi3 * 32768, 15);
     const tank_scaled f_part =
         tank_scaled_add_loose(tank_scaled_add_loose(tank_scaled_shift(phi3_scaled, -12),
         s->P_first_U_3), tank_scaled_shift(tank_scaled_mul(s->P_first_U_7, phi1_scaled), -12));
@@ -669,14 +704,14 @@ tank_flags tank_step(tank_state *s, const tank_input *in, tank_output *out)
         + tank_round(tank_mul(s->first[3], phi3, 14), 2); /* step 2^-22, in [-276.91, 276.91] */
 
     /* tsqn_gains.py:60: spread = np.sqrt(noise.deviation**2 + sample.doubt) */
-    const tank_scaled spread = tank_scaled_sqrt(tank_scaled_add(sum_8, tank_pack(536870912, -31)),
+    const tank_scaled spread = tank_scaled_sqrt(tank_scaled_add(sum_8, tank_pack(536870912, -1)),
         &flags, TANK_FLAG_DOMAIN);
 
     /* saturation.py:153: beyond[sign] = inside & roughly_less(sign * x, sign * threshold) */
     const bool beyond_2 = -sample < -41943040;
 
     /* saturation.py:155: clean = np.where(beyond[sign], self.L if sign > 0 else self.U, clean) */
-    const tank_scaled clean_2 = beyond_2 ? tank_pack(671088640, -26)
+    const tank_scaled clean_2 = beyond_2 ? tank_pack(671088640, 4)
         : tank_scaled_shift(tank_to_scaled(sample), -22);
 
     /* saturation.py:156: slope = np.where(inside, 1.0, 0.0) */
@@ -688,13 +723,14 @@ tank_flags tank_step(tank_state *s, const tank_input *in, tank_output *out)
     /* saturation.py:160: density, chance, excess, squares = _tail(noise, upward, abs(threshold -
      * x) / spread) */
     const int32_t value_4 = tank_abs(41943040 - sample); /* step 2^-22, in [0, 286.91] */
-    const tank_scaled inverse = tank_scaled_reciprocal(spread, &flags, TANK_FLAG_DIVIDE_BY_ZERO);
+    const tank_scaled inverse = tank_scaled_reciprocal_rough(spread, &flags,
+        TANK_FLAG_DIVIDE_BY_ZERO);
 
     /* saturation.py:175: distance = np.minimum(distance, noise.reach) */
     const tank_scaled distance_part =
         tank_scaled_normalise(tank_scaled_mul(inverse, tank_to_scaled(value_4)));
-    const tank_scaled distance_2 = tank_scaled_less(tank_pack(805306502, -5), distance_part)
-        ? tank_pack(805306502, -5) : distance_part;
+    const tank_scaled distance_2 = tank_scaled_less(tank_pack(805306502, 25), distance_part)
+        ? tank_pack(805306502, 25) : distance_part;
 
     /* saturation.py:177: return [moment(distance) for moment in noise.above] */
     const int32_t held_2 = tank_limit(tank_to_fixed(tank_scaled_shift(distance_2, 5)), 0,
@@ -704,14 +740,14 @@ tank_flags tank_step(tank_state *s, const tank_input *in, tank_output *out)
     const int32_t value_5 = tank_tail_chance_curve(tank_min(held_2_short, 402358340));
 
     /* saturation.py:161: far = noise.reach * spread + self.total_jump */
-    const tank_scaled far_ = tank_scaled_mul_short(spread, tank_pack(805306502, -27));
+    const tank_scaled far_ = tank_scaled_mul_short(spread, tank_pack(805306502, 3));
 
     /* saturation.py:162: edge, excess = np.clip(threshold - clean, -far, far), spread * excess */
     const tank_scaled value_6 = tank_scaled_normalise(far_);
     const tank_scaled value_7 = tank_scaled_negate(clean_2);
     const tank_scaled value_8 = tank_scaled_normalise(tank_scaled_add_loose(value_7,
-        tank_pack(671088640, -26)));
-    const tank_scaled value_9 = tank_scaled_normalise(tank_scaled_negate(far_));
+        tank_pack(671088640, 4)));
+    const tank_scaled value_9 = tank_scaled_negate(value_6);
     const tank_scaled chosen_2 = tank_scaled_less(value_8, value_9) ? value_9 : value_8;
     const tank_scaled product_2 = tank_scaled_mul(spread,
         tank_to_scaled(tank_tail_excess_curve(tank_min(held_2_short, 401768515))));
@@ -728,14 +764,14 @@ tank_flags tank_step(tank_state *s, const tank_input *in, tank_output *out)
     const tank_scaled square_3 = tank_scaled_mul(tank_scaled_negate(tank_scaled_less(value_6,
         chosen_2) ? value_6 : chosen_2), product_2);
     const tank_scaled square_4 = tank_scaled_mul(tank_scaled_mul(spread,
-        tank_to_scaled(entering_2)), spread);
+        tank_normalise(entering_2 * 536870912, 1)), spread);
 
     /* saturation.py:171: return Moments(clean + shift, slope, np.maximum(square - shift * shift,
      * 0.0)) */
     const tank_scaled product_3 = tank_scaled_mul(tank_scaled_normalise(square_4),
         tank_to_scaled(tank_tail_square_curve(tank_min(held_2_short, 397738051))));
     const tank_scaled product_4 = tank_scaled_mul(tank_scaled_normalise(tank_scaled_mul(product_2,
-        product_2)), tank_pack(-536871091, -91));
+        product_2)), tank_pack(-536871091, -61));
     const tank_scaled sum_9 = tank_scaled_add(beyond_2 ? tank_pack(0, -1048576) : product,
         tank_scaled_shift(square_3, -30));
     const tank_scaled sum_10 = tank_scaled_add(tank_scaled_add(sum_9,
@@ -744,7 +780,7 @@ tank_flags tank_step(tank_state *s, const tank_input *in, tank_output *out)
     /* tsqn_gains.py:62: error = sample.y - broad.mean */
     const tank_scaled error = tank_scaled_shift(tank_to_scaled(chosen), -27);
     const tank_scaled error_2 = tank_scaled_add(tank_scaled_add(error, value_7),
-        tank_scaled_mul(product_2, tank_pack(536871091, -60)));
+        tank_scaled_mul(product_2, tank_pack(536871091, -30)));
 
     /* tsqn_gains.py:63: variance = broad.variance + _FLOOR * usual_variance(sample.levels,
      * spread) */
@@ -753,7 +789,7 @@ tank_flags tank_step(tank_state *s, const tank_input *in, tank_output *out)
 
     /* tsqn_gains.py:64: shock = np.maximum(variance, error * error / _SURPRISE) */
     const tank_scaled shock_part = tank_scaled_mul_rough(tank_scaled_mul_rough(error_2, error_2),
-        tank_pack(687194538, -34));
+        tank_pack(687194538, -4));
     const tank_scaled shock_part_2 = tank_scaled_normalise(shock_part);
     const tank_scaled shock = tank_scaled_less(variance, shock_part_2) ? shock_part_2 : variance;
 
@@ -771,11 +807,12 @@ tank_flags tank_step(tank_state *s, const tank_input *in, tank_output *out)
 
     /* tsqn_gains.py:66: growth = np.minimum(shock / variance, 2.0) + 1 / (age + _FIRST_MEMORY) */
     const tank_scaled growth_part =
-        tank_scaled_reciprocal(variance, &flags, TANK_FLAG_DIVIDE_BY_ZERO);
+        tank_scaled_reciprocal_rough(variance, &flags, TANK_FLAG_DIVIDE_BY_ZERO);
     const int32_t growth_part_2 = tank_max(tank_to_fixed(tank_scaled_shift(tank_scaled_mul(shock,
         growth_part), 28)), 0);
     const tank_scaled growth_part_3 =
-        tank_scaled_reciprocal(tank_to_scaled(s->age + 10), &flags, TANK_FLAG_DIVIDE_BY_ZERO);
+        tank_scaled_reciprocal_rough(tank_normalise((s->age + 10) * 8192, 17), &flags,
+        TANK_FLAG_DIVIDE_BY_ZERO);
     const tank_scaled growth =
         tank_scaled_add_loose(tank_scaled_shift(tank_to_scaled(tank_min(growth_part_2, 536870912)),
         -28), growth_part_3);
@@ -792,7 +829,7 @@ tank_flags tank_step(tank_state *s, const tank_input *in, tank_output *out)
     const tank_scaled rise = tank_scaled_negate(sum_4);
     const tank_scaled rise_part =
         tank_scaled_mul(tank_to_scaled(tank_tail_excess_curve(tank_min(distance_3 * 32,
-        401768515))), tank_pack(-536871091, -61));
+        401768515))), tank_pack(-536871091, -31));
     const tank_scaled rise_2 = tank_scaled_add_loose(tank_scaled_add_loose(clean_2, rise),
         rise_part);
 
@@ -800,20 +837,20 @@ tank_flags tank_step(tank_state *s, const tank_input *in, tank_output *out)
      * least), rise */
     const tank_scaled value_10 = tank_to_scaled(tank_round(sample, 1) - tank_round(sum, 1));
     const tank_scaled sum_11 = tank_scaled_add_loose(tank_scaled_shift(tank_scaled_mul(rise_2,
-        value_10), -21), tank_scaled_mul(tank_to_scaled(slope_2), tank_pack(536871091, -67)));
+        value_10), -21), tank_scaled_mul(tank_to_scaled(slope_2), tank_pack(536871091, -37)));
     const tank_scaled sum_12 = tank_scaled_add_loose(tank_scaled_shift(tank_scaled_mul(value_10,
-        value_10), -42), tank_pack(536871091, -37));
-    const tank_scaled inverse_2 = tank_scaled_reciprocal(tank_scaled_normalise(sum_12), &flags,
-        TANK_FLAG_DIVIDE_BY_ZERO);
+        value_10), -42), tank_pack(536871091, -7));
+    const tank_scaled inverse_2 = tank_scaled_reciprocal_rough(tank_scaled_normalise(sum_12),
+        &flags, TANK_FLAG_DIVIDE_BY_ZERO);
     const tank_scaled product_5 = tank_scaled_mul(sum_11, inverse_2);
 
     /* tsqn_gains.py:70: variance = np.maximum(variance, sample.expected.variance) + disagreement
      * * disagreement */
     const tank_scaled variance_part =
-        tank_scaled_mul_rough(tank_to_scaled(tank_max(sum_5, 0)), tank_pack(1073741466, -60));
+        tank_scaled_mul_rough(tank_to_scaled(tank_max(sum_5, 0)), tank_pack(1073741466, -30));
     const tank_scaled variance_part_2 = tank_scaled_normalise(variance_part);
     const tank_scaled variance_part_3 =
-        tank_scaled_mul_rough(tank_scaled_mul_rough(rise_2, rise_2), tank_pack(1073741466, -30));
+        tank_scaled_mul_rough(tank_scaled_mul_rough(rise_2, rise_2), tank_pack(1073741466, 0));
     const tank_scaled variance_2 = tank_scaled_add_rough(tank_scaled_less(variance,
         variance_part_2) ? variance_part_2 : variance, variance_part_3);
 
@@ -859,7 +896,7 @@ tank_flags tank_step(tank_state *s, const tank_input *in, tank_output *out)
 
     /* covariance.py:176: kept = before / spread */
     const tank_scaled kept = tank_scaled_normalise(spread_2);
-    const tank_scaled kept_2 = tank_scaled_reciprocal(kept, &flags, TANK_FLAG_DIVIDE_BY_ZERO);
+    const tank_scaled kept_2 = tank_scaled_reciprocal_rough(kept, &flags, TANK_FLAG_DIVIDE_BY_ZERO);
     const tank_scaled kept_3 = tank_scaled_mul(unexplained, kept_2);
 
     /* covariance.py:177: own_gain = weighted / spread */
@@ -877,7 +914,8 @@ tank_flags tank_step(tank_state *s, const tank_input *in, tank_output *out)
 
     /* covariance.py:176: kept = before / spread */
     const tank_scaled kept_4 = tank_scaled_normalise(spread_4);
-    const tank_scaled kept_5 = tank_scaled_reciprocal(kept_4, &flags, TANK_FLAG_DIVIDE_BY_ZERO);
+    const tank_scaled kept_5 = tank_scaled_reciprocal_rough(kept_4, &flags,
+        TANK_FLAG_DIVIDE_BY_ZERO);
     const tank_scaled kept_6 = tank_scaled_mul(kept, kept_5);
 
     /* covariance.py:177: own_gain = weighted / spread */
@@ -907,7 +945,8 @@ tank_flags tank_step(tank_state *s, const tank_input *in, tank_output *out)
     const tank_scaled spread_6 = tank_scaled_add(kept_4, tank_scaled_mul(spread_5, f_5));
 
     /* covariance.py:176: kept = before / spread */
-    const tank_scaled kept_7 = tank_scaled_reciprocal(spread_6, &flags, TANK_FLAG_DIVIDE_BY_ZERO);
+    const tank_scaled kept_7 = tank_scaled_reciprocal_rough(spread_6, &flags,
+        TANK_FLAG_DIVIDE_BY_ZERO);
     const tank_scaled kept_8 = tank_scaled_mul(kept_4, kept_7);
 
     /* covariance.py:177: own_gain = weighted / spread */
@@ -1012,20 +1051,20 @@ tank_flags tank_step(tank_state *s, const tank_input *in, tank_output *out)
 
     /* covariance.py:145: near = np.clip(x, 2 * low - high, 2 * high - low) */
     const tank_scaled near_2_ = tank_scaled_normalise(sum_17);
-    const tank_scaled near_part = tank_scaled_less(near_2_, tank_pack(-1006632960, -24))
-        ? tank_pack(-1006632960, -24) : near_2_;
+    const tank_scaled near_part = tank_scaled_less(near_2_, tank_pack(-1006632960, 6))
+        ? tank_pack(-1006632960, 6) : near_2_;
     const int32_t near_3_ = tank_min(tank_max(tank_to_fixed(tank_scaled_shift(sum_14, 24)),
         -1006632960), 1006632960); /* step 2^-24, in [-60, 60] */
     const int32_t near_4_ = tank_min(tank_max(tank_to_fixed(tank_scaled_shift(near_, 24)),
         -1006632960), 1006632960); /* step 2^-24, in [-60, 60] */
     const int32_t near_5_ = tank_min(tank_max(tank_to_fixed(tank_scaled_shift(sum_16, 24)),
         -1006632960), 1006632960); /* step 2^-24, in [-60, 60] */
-    const tank_scaled near_6_ = tank_scaled_less(tank_pack(1006632960, -24), near_part)
-        ? tank_pack(1006632960, -24) : near_part;
+    const tank_scaled near_6_ = tank_scaled_less(tank_pack(1006632960, 6), near_part)
+        ? tank_pack(1006632960, 6) : near_part;
 
     /* projection.py:26: return roughly_less(x, lo - slack) | roughly_less(hi + slack, x) */
-    const bool test = tank_scaled_less(near_6_, tank_pack(-671089920, -25))
-        || tank_scaled_less(tank_pack(671089920, -25), near_6_);
+    const bool test = tank_scaled_less(near_6_, tank_pack(-671089920, 5))
+        || tank_scaled_less(tank_pack(671089920, 5), near_6_);
 
     /* covariance.py:146: nearest, is_exact = when(is_outside(near, low, high).any(), lambda:
      * nearest_in_box(x, self.matrix(), low, high), lambda: (np.clip(near, low, high), True)) */
@@ -1054,14 +1093,14 @@ tank_flags tank_step(tank_state *s, const tank_input *in, tank_output *out)
             tank_scaled_mul(value_19, U_5)), tank_scaled_mul(value_20, U_9));
 
         /* projection.py:26: return roughly_less(x, lo - slack) | roughly_less(hi + slack, x) */
-        const bool test_3 = tank_scaled_less(sum_14, tank_pack(-671089920, -25))
-            || tank_scaled_less(tank_pack(671089920, -25), sum_14);
-        const bool test_4 = tank_scaled_less(near_, tank_pack(-671089920, -25))
-            || tank_scaled_less(tank_pack(671089920, -25), near_);
-        const bool test_5 = tank_scaled_less(sum_16, tank_pack(-671089920, -25))
-            || tank_scaled_less(tank_pack(671089920, -25), sum_16);
-        const bool test_6 = tank_scaled_less(near_2_, tank_pack(-671089920, -25))
-            || tank_scaled_less(tank_pack(671089920, -25), near_2_);
+        const bool test_3 = tank_scaled_less(sum_14, tank_pack(-671089920, 5))
+            || tank_scaled_less(tank_pack(671089920, 5), sum_14);
+        const bool test_4 = tank_scaled_less(near_, tank_pack(-671089920, 5))
+            || tank_scaled_less(tank_pack(671089920, 5), near_);
+        const bool test_5 = tank_scaled_less(sum_16, tank_pack(-671089920, 5))
+            || tank_scaled_less(tank_pack(671089920, 5), sum_16);
+        const bool test_6 = tank_scaled_less(near_2_, tank_pack(-671089920, 5))
+            || tank_scaled_less(tank_pack(671089920, 5), near_2_);
 
         /* projection.py:39: return _Tableau(slopes, point, side, np.min(np.where(is_wrong,
          * np.arange(size), size))) */
@@ -1155,20 +1194,20 @@ tank_flags tank_step(tank_state *s, const tank_input *in, tank_output *out)
             /* projection.py:45: is_high = np.where(is_free, roughly_less(array(hi)[k],
              * point[k]), side[k] > 0) */
             const tank_scaled is_high = tank_scaled_normalise(point_2[slopes_15]);
-            const bool is_high_2 = is_free ? tank_scaled_less(tank_pack(671088640, -25), is_high)
+            const bool is_high_2 = is_free ? tank_scaled_less(tank_pack(671088640, 5), is_high)
                 : side_old > 0;
 
             /* projection.py:46: face = np.where(is_high, array(hi)[k], array(lo)[k]) */
             const int32_t face = (int32_t)(is_high_2 ? 5 : -5); /* step 4, in [-20, 20] */
 
             /* projection.py:47: inverse = 1 / slopes[k][k] */
-            const tank_scaled inverse_3 = tank_scaled_reciprocal(slopes_2[slopes_15 * 5], &flags,
-                TANK_FLAG_DIVIDE_BY_ZERO);
+            const tank_scaled inverse_3 = tank_scaled_reciprocal_rough(slopes_2[slopes_15 * 5],
+                &flags, TANK_FLAG_DIVIDE_BY_ZERO);
 
             /* projection.py:48: move = (np.where(is_free, face, 0.0) - point[k]) * inverse */
             const tank_scaled move_part =
-                tank_scaled_add_rough(tank_scaled_shift(tank_to_scaled(is_free ? face : 0), 2),
-                tank_scaled_negate(is_high));
+                tank_scaled_add_rough(tank_scaled_shift(tank_normalise((is_free ? face
+                : 0) * 134217728, 3), 2), tank_scaled_negate(is_high));
             const tank_scaled move = tank_scaled_mul_rough(move_part, inverse_3);
 
             /* projection.py:49: column, row = slopes[:, k].copy(), slopes[k] * inverse */
@@ -1198,8 +1237,8 @@ tank_flags tank_step(tank_state *s, const tank_input *in, tank_output *out)
 
             /* projection.py:51: point[k] = np.where(is_free, 0.0, face) + move */
             const tank_scaled point_part =
-                tank_scaled_add_loose(tank_scaled_shift(tank_to_scaled(is_free ? 0 : face), 2),
-                tank_scaled_mul(point_6, tank_pack(1073741466, -30)));
+                tank_scaled_add_loose(tank_scaled_shift(tank_normalise((is_free ? 0
+                : face) * 134217728, 3), 2), tank_scaled_mul(point_6, tank_pack(1073741466, 0)));
             const tank_scaled point_11 = tank_scaled_hold(point_7, &flags, TANK_FLAG_OVERFLOW);
             tank_scaled point_12[4];
             point_12[0] = point_11;
@@ -1271,7 +1310,7 @@ tank_flags tank_step(tank_state *s, const tank_input *in, tank_output *out)
                 }
                 const tank_scaled slopes_part_5 =
                     tank_scaled_mul(tank_scaled_mul(slopes_21[j], inverse_3),
-                    tank_pack(1073741466, -30));
+                    tank_pack(1073741466, 0));
                 const tank_scaled slopes_23 =
                     tank_scaled_hold(tank_scaled_normalise(slopes_part_5), &flags,
                     TANK_FLAG_OVERFLOW);
@@ -1284,25 +1323,25 @@ tank_flags tank_step(tank_state *s, const tank_input *in, tank_output *out)
             /* projection.py:60: slopes[k] = -row */
             const tank_scaled slopes_part_6 =
                 tank_scaled_normalise(tank_scaled_mul(tank_scaled_negate(product_7),
-                tank_pack(1073741466, -30)));
+                tank_pack(1073741466, 0)));
             const tank_scaled slopes_24 = tank_scaled_hold(slopes_part_6, &flags,
                 TANK_FLAG_OVERFLOW);
             slopes_2[place_2] = slopes_24;
             const tank_scaled slopes_part_7 =
                 tank_scaled_normalise(tank_scaled_mul(tank_scaled_negate(product_8),
-                tank_pack(1073741466, -30)));
+                tank_pack(1073741466, 0)));
             const tank_scaled slopes_25 = tank_scaled_hold(slopes_part_7, &flags,
                 TANK_FLAG_OVERFLOW);
             slopes_2[place_3] = slopes_25;
             const tank_scaled slopes_part_8 =
                 tank_scaled_normalise(tank_scaled_mul(tank_scaled_negate(product_9),
-                tank_pack(1073741466, -30)));
+                tank_pack(1073741466, 0)));
             const tank_scaled slopes_26 = tank_scaled_hold(slopes_part_8, &flags,
                 TANK_FLAG_OVERFLOW);
             slopes_2[place_4] = slopes_26;
             const tank_scaled slopes_part_9 =
                 tank_scaled_normalise(tank_scaled_mul(tank_scaled_negate(product_10),
-                tank_pack(1073741466, -30)));
+                tank_pack(1073741466, 0)));
             const tank_scaled slopes_27 = tank_scaled_hold(slopes_part_9, &flags,
                 TANK_FLAG_OVERFLOW);
             slopes_2[place_5] = slopes_27;
@@ -1312,10 +1351,9 @@ tank_flags tank_step(tank_state *s, const tank_input *in, tank_output *out)
             for (int32_t j = 0; j < 4; j++) {
                 slopes_28[j] = slopes_2[slopes_15 * 4 + j];
             }
-            const tank_scaled slopes_part_10 =
-                tank_scaled_normalise(tank_scaled_mul(inverse_3, tank_pack(1073741108, -30)));
-            const tank_scaled slopes_29 = tank_scaled_hold(slopes_part_10, &flags,
-                TANK_FLAG_OVERFLOW);
+            const tank_scaled slopes_29 =
+                tank_scaled_hold(tank_scaled_normalise(tank_scaled_mul(inverse_3,
+                tank_pack(1073741108, 0))), &flags, TANK_FLAG_OVERFLOW);
             slopes_28[slopes_15] = slopes_29;
             for (int32_t j = 0; j < 4; j++) {
                 slopes_2[slopes_15 * 4 + j] = slopes_28[j];
@@ -1341,14 +1379,14 @@ tank_flags tank_step(tank_state *s, const tank_input *in, tank_output *out)
             const tank_scaled value_23 = tank_scaled_normalise(point_12[1]);
             const tank_scaled value_24 = tank_scaled_normalise(point_12[2]);
             const tank_scaled value_25 = tank_scaled_normalise(point_12[3]);
-            const bool test_7 = tank_scaled_less(value_22, tank_pack(-671089920, -25))
-                || tank_scaled_less(tank_pack(671089920, -25), value_22);
-            const bool test_8 = tank_scaled_less(value_23, tank_pack(-671089920, -25))
-                || tank_scaled_less(tank_pack(671089920, -25), value_23);
-            const bool test_9 = tank_scaled_less(value_24, tank_pack(-671089920, -25))
-                || tank_scaled_less(tank_pack(671089920, -25), value_24);
-            const bool test_10 = tank_scaled_less(value_25, tank_pack(-671089920, -25))
-                || tank_scaled_less(tank_pack(671089920, -25), value_25);
+            const bool test_7 = tank_scaled_less(value_22, tank_pack(-671089920, 5))
+                || tank_scaled_less(tank_pack(671089920, 5), value_22);
+            const bool test_8 = tank_scaled_less(value_23, tank_pack(-671089920, 5))
+                || tank_scaled_less(tank_pack(671089920, 5), value_23);
+            const bool test_9 = tank_scaled_less(value_24, tank_pack(-671089920, 5))
+                || tank_scaled_less(tank_pack(671089920, 5), value_24);
+            const bool test_10 = tank_scaled_less(value_25, tank_pack(-671089920, 5))
+                || tank_scaled_less(tank_pack(671089920, 5), value_25);
 
             /* projection.py:38: is_wrong = np.where(side == 0, is_outside(point, lo, hi),
              * pulls_inward) */
@@ -1377,16 +1415,20 @@ tank_flags tank_step(tank_state *s, const tank_input *in, tank_output *out)
         /* projection.py:66: nearest = np.where(last.side == 0, last.point, np.where(last.side >
          * 0, hi, lo)) */
         const tank_scaled nearest_part =
-            tank_scaled_shift(tank_to_scaled((int32_t)((int32_t)side[0] > 0 ? 5 : -5)), 2);
+            tank_scaled_shift(tank_normalise((int32_t)((int32_t)side[0] > 0 ? 5 : -5) * 134217728,
+            3), 2);
         const tank_scaled nearest = (int32_t)side[0] == 0 ? point_2[0] : nearest_part;
         const tank_scaled nearest_part_2 =
-            tank_scaled_shift(tank_to_scaled((int32_t)((int32_t)side[1] > 0 ? 5 : -5)), 2);
+            tank_scaled_shift(tank_normalise((int32_t)((int32_t)side[1] > 0 ? 5 : -5) * 134217728,
+            3), 2);
         const tank_scaled nearest_2 = (int32_t)side[1] == 0 ? point_2[1] : nearest_part_2;
         const tank_scaled nearest_part_3 =
-            tank_scaled_shift(tank_to_scaled((int32_t)((int32_t)side[2] > 0 ? 5 : -5)), 2);
+            tank_scaled_shift(tank_normalise((int32_t)((int32_t)side[2] > 0 ? 5 : -5) * 134217728,
+            3), 2);
         const tank_scaled nearest_3 = (int32_t)side[2] == 0 ? point_2[2] : nearest_part_3;
         const tank_scaled nearest_part_4 =
-            tank_scaled_shift(tank_to_scaled((int32_t)((int32_t)side[3] > 0 ? 5 : -5)), 2);
+            tank_scaled_shift(tank_normalise((int32_t)((int32_t)side[3] > 0 ? 5 : -5) * 134217728,
+            3), 2);
         const tank_scaled nearest_4 = (int32_t)side[3] == 0 ? point_2[3] : nearest_part_4;
 
         /* projection.py:67: return np.clip(nearest, lo, hi), last.wrong == size */
@@ -1434,8 +1476,8 @@ tank_flags tank_step(tank_state *s, const tank_input *in, tank_output *out)
     const tank_scaled D_part_4 = tank_scaled_normalise(tank_scaled_mul(tank_scaled_normalise(D_3),
         D_part));
     const tank_scaled D_part_5 = tank_scaled_normalise(tank_scaled_mul(D_4, D_part));
-    const tank_scaled D_5 = tank_scaled_less(tank_pack(838860520, -21), D_part_2)
-        ? tank_pack(838860520, -21) : D_part_2;
+    const tank_scaled D_5 = tank_scaled_less(tank_pack(838860520, 9), D_part_2)
+        ? tank_pack(838860520, 9) : D_part_2;
 
     /* tsqn.py:189: when(has_data & is_sensor & is_possible, learn) */
     const tank_scaled D0_ = tank_scaled_hold(D_5, &flags, TANK_FLAG_OVERFLOW);
@@ -1443,8 +1485,8 @@ tank_flags tank_step(tank_state *s, const tank_input *in, tank_output *out)
 
     /* covariance.py:136: self._s.D = self._s.D * factor if most is None else
      * np.minimum(self._s.D * factor, most) */
-    const tank_scaled D_7 = tank_scaled_less(tank_pack(838860520, -21), D_part_3)
-        ? tank_pack(838860520, -21) : D_part_3;
+    const tank_scaled D_7 = tank_scaled_less(tank_pack(838860520, 9), D_part_3)
+        ? tank_pack(838860520, 9) : D_part_3;
 
     /* tsqn.py:189: when(has_data & is_sensor & is_possible, learn) */
     const tank_scaled D1_ = tank_scaled_hold(D_7, &flags, TANK_FLAG_OVERFLOW);
@@ -1452,8 +1494,8 @@ tank_flags tank_step(tank_state *s, const tank_input *in, tank_output *out)
 
     /* covariance.py:136: self._s.D = self._s.D * factor if most is None else
      * np.minimum(self._s.D * factor, most) */
-    const tank_scaled D_9 = tank_scaled_less(tank_pack(838860520, -21), D_part_4)
-        ? tank_pack(838860520, -21) : D_part_4;
+    const tank_scaled D_9 = tank_scaled_less(tank_pack(838860520, 9), D_part_4)
+        ? tank_pack(838860520, 9) : D_part_4;
 
     /* tsqn.py:189: when(has_data & is_sensor & is_possible, learn) */
     const tank_scaled D2_ = tank_scaled_hold(D_9, &flags, TANK_FLAG_OVERFLOW);
@@ -1461,8 +1503,8 @@ tank_flags tank_step(tank_state *s, const tank_input *in, tank_output *out)
 
     /* covariance.py:136: self._s.D = self._s.D * factor if most is None else
      * np.minimum(self._s.D * factor, most) */
-    const tank_scaled D_11 = tank_scaled_less(tank_pack(838860520, -21), D_part_5)
-        ? tank_pack(838860520, -21) : D_part_5;
+    const tank_scaled D_11 = tank_scaled_less(tank_pack(838860520, 9), D_part_5)
+        ? tank_pack(838860520, 9) : D_part_5;
 
     /* tsqn.py:189: when(has_data & is_sensor & is_possible, learn) */
     const tank_scaled D3_ = tank_scaled_hold(D_11, &flags, TANK_FLAG_OVERFLOW);
@@ -1496,7 +1538,8 @@ tank_flags tank_step(tank_state *s, const tank_input *in, tank_output *out)
 
     /* covariance.py:176: kept = before / spread */
     const tank_scaled kept_11 = tank_scaled_normalise(spread_9);
-    const tank_scaled kept_12 = tank_scaled_reciprocal(kept_11, &flags, TANK_FLAG_DIVIDE_BY_ZERO);
+    const tank_scaled kept_12 = tank_scaled_reciprocal_rough(kept_11, &flags,
+        TANK_FLAG_DIVIDE_BY_ZERO);
     const tank_scaled kept_13 = tank_scaled_mul(variance_2, kept_12);
 
     /* covariance.py:177: own_gain = weighted / spread */
@@ -1514,7 +1557,8 @@ tank_flags tank_step(tank_state *s, const tank_input *in, tank_output *out)
 
     /* covariance.py:176: kept = before / spread */
     const tank_scaled kept_14 = tank_scaled_normalise(spread_10);
-    const tank_scaled kept_15 = tank_scaled_reciprocal(kept_14, &flags, TANK_FLAG_DIVIDE_BY_ZERO);
+    const tank_scaled kept_15 = tank_scaled_reciprocal_rough(kept_14, &flags,
+        TANK_FLAG_DIVIDE_BY_ZERO);
     const tank_scaled kept_16 = tank_scaled_mul(kept_11, kept_15);
 
     /* covariance.py:177: own_gain = weighted / spread */
@@ -1544,7 +1588,8 @@ tank_flags tank_step(tank_state *s, const tank_input *in, tank_output *out)
 
     /* covariance.py:176: kept = before / spread */
     const tank_scaled kept_17 = tank_scaled_normalise(spread_11);
-    const tank_scaled kept_18 = tank_scaled_reciprocal(kept_17, &flags, TANK_FLAG_DIVIDE_BY_ZERO);
+    const tank_scaled kept_18 = tank_scaled_reciprocal_rough(kept_17, &flags,
+        TANK_FLAG_DIVIDE_BY_ZERO);
     const tank_scaled kept_19 = tank_scaled_mul(kept_14, kept_18);
 
     /* covariance.py:177: own_gain = weighted / spread */
@@ -1585,8 +1630,8 @@ tank_flags tank_step(tank_state *s, const tank_input *in, tank_output *out)
     const tank_scaled spread_13 = tank_scaled_add_loose(kept_17, tank_scaled_mul(spread_12, f_9));
 
     /* covariance.py:176: kept = before / spread */
-    const tank_scaled kept_20 = tank_scaled_reciprocal(tank_scaled_normalise(spread_13), &flags,
-        TANK_FLAG_DIVIDE_BY_ZERO);
+    const tank_scaled kept_20 = tank_scaled_reciprocal_rough(tank_scaled_normalise(spread_13),
+        &flags, TANK_FLAG_DIVIDE_BY_ZERO);
     const tank_scaled kept_21 = tank_scaled_mul(kept_17, kept_20);
 
     /* covariance.py:177: own_gain = weighted / spread */
@@ -1654,25 +1699,23 @@ tank_flags tank_step(tank_state *s, const tank_input *in, tank_output *out)
     /* covariance.py:145: near = np.clip(x, 2 * low - high, 2 * high - low) */
     const tank_scaled near_9_ = tank_scaled_normalise(sum_25);
     const tank_scaled near_part_2 =
-        tank_scaled_less(near_8_, tank_pack(-1006632960, -24)) ? tank_pack(-1006632960, -24)
-        : near_8_;
+        tank_scaled_less(near_8_, tank_pack(-1006632960, 6)) ? tank_pack(-1006632960, 6) : near_8_;
     const tank_scaled near_part_3 =
-        tank_scaled_less(near_9_, tank_pack(-1006632960, -24)) ? tank_pack(-1006632960, -24)
-        : near_9_;
+        tank_scaled_less(near_9_, tank_pack(-1006632960, 6)) ? tank_pack(-1006632960, 6) : near_9_;
     const int32_t near_10_ = tank_min(tank_max(tank_to_fixed(tank_scaled_shift(sum_22, 24)),
         -1006632960), 1006632960); /* step 2^-24, in [-60, 60] */
     const int32_t near_11_ = tank_min(tank_max(tank_to_fixed(tank_scaled_shift(near_7_, 24)),
         -1006632960), 1006632960); /* step 2^-24, in [-60, 60] */
-    const tank_scaled near_12_ = tank_scaled_less(tank_pack(1006632960, -24), near_part_2)
-        ? tank_pack(1006632960, -24) : near_part_2;
-    const tank_scaled near_13_ = tank_scaled_less(tank_pack(1006632960, -24), near_part_3)
-        ? tank_pack(1006632960, -24) : near_part_3;
+    const tank_scaled near_12_ = tank_scaled_less(tank_pack(1006632960, 6), near_part_2)
+        ? tank_pack(1006632960, 6) : near_part_2;
+    const tank_scaled near_13_ = tank_scaled_less(tank_pack(1006632960, 6), near_part_3)
+        ? tank_pack(1006632960, 6) : near_part_3;
 
     /* projection.py:26: return roughly_less(x, lo - slack) | roughly_less(hi + slack, x) */
-    const bool test_11 = tank_scaled_less(near_12_, tank_pack(-671089920, -25))
-        || tank_scaled_less(tank_pack(671089920, -25), near_12_);
-    const bool test_12 = tank_scaled_less(near_13_, tank_pack(-671089920, -25))
-        || tank_scaled_less(tank_pack(671089920, -25), near_13_);
+    const bool test_11 = tank_scaled_less(near_12_, tank_pack(-671089920, 5))
+        || tank_scaled_less(tank_pack(671089920, 5), near_12_);
+    const bool test_12 = tank_scaled_less(near_13_, tank_pack(-671089920, 5))
+        || tank_scaled_less(tank_pack(671089920, 5), near_13_);
 
     /* covariance.py:146: nearest, is_exact = when(is_outside(near, low, high).any(), lambda:
      * nearest_in_box(x, self.matrix(), low, high), lambda: (np.clip(near, low, high), True)) */
@@ -1701,14 +1744,14 @@ tank_flags tank_step(tank_state *s, const tank_input *in, tank_output *out)
             tank_scaled_mul(value_34, U_17)), tank_scaled_mul(value_35, U_21));
 
         /* projection.py:26: return roughly_less(x, lo - slack) | roughly_less(hi + slack, x) */
-        const bool test_14 = tank_scaled_less(sum_22, tank_pack(-671089920, -25))
-            || tank_scaled_less(tank_pack(671089920, -25), sum_22);
-        const bool test_15 = tank_scaled_less(near_7_, tank_pack(-671089920, -25))
-            || tank_scaled_less(tank_pack(671089920, -25), near_7_);
-        const bool test_16 = tank_scaled_less(near_8_, tank_pack(-671089920, -25))
-            || tank_scaled_less(tank_pack(671089920, -25), near_8_);
-        const bool test_17 = tank_scaled_less(near_9_, tank_pack(-671089920, -25))
-            || tank_scaled_less(tank_pack(671089920, -25), near_9_);
+        const bool test_14 = tank_scaled_less(sum_22, tank_pack(-671089920, 5))
+            || tank_scaled_less(tank_pack(671089920, 5), sum_22);
+        const bool test_15 = tank_scaled_less(near_7_, tank_pack(-671089920, 5))
+            || tank_scaled_less(tank_pack(671089920, 5), near_7_);
+        const bool test_16 = tank_scaled_less(near_8_, tank_pack(-671089920, 5))
+            || tank_scaled_less(tank_pack(671089920, 5), near_8_);
+        const bool test_17 = tank_scaled_less(near_9_, tank_pack(-671089920, 5))
+            || tank_scaled_less(tank_pack(671089920, 5), near_9_);
 
         /* projection.py:39: return _Tableau(slopes, point, side, np.min(np.where(is_wrong,
          * np.arange(size), size))) */
@@ -1803,8 +1846,8 @@ tank_flags tank_step(tank_state *s, const tank_input *in, tank_output *out)
             /* projection.py:45: is_high = np.where(is_free, roughly_less(array(hi)[k],
              * point[k]), side[k] > 0) */
             const tank_scaled is_high_3 = tank_scaled_normalise(point_18[slopes_44]);
-            const bool is_high_4 = is_free_2
-                ? tank_scaled_less(tank_pack(671088640, -25), is_high_3) : side_old_2 > 0;
+            const bool is_high_4 = is_free_2 ? tank_scaled_less(tank_pack(671088640, 5), is_high_3)
+                : side_old_2 > 0;
 
             /* projection.py:46: face = np.where(is_high, array(hi)[k], array(lo)[k]) */
             const int32_t face_2 = (int32_t)(is_high_4 ? 5 : -5); /* step 4, in [-20, 20] */
@@ -1815,9 +1858,9 @@ tank_flags tank_step(tank_state *s, const tank_input *in, tank_output *out)
 
             /* projection.py:48: move = (np.where(is_free, face, 0.0) - point[k]) * inverse */
             const tank_scaled move_part_2 =
-                tank_scaled_add_rough(tank_scaled_shift(tank_to_scaled(is_free_2 ? face_2 : 0), 2),
-                tank_scaled_negate(is_high_3));
-            const tank_scaled move_2 = tank_scaled_mul_rough(move_part_2, inverse_4);
+                tank_scaled_shift(tank_normalise((is_free_2 ? face_2 : 0) * 134217728, 3), 2);
+            const tank_scaled move_2 = tank_scaled_mul_rough(tank_scaled_add_rough(move_part_2,
+                tank_scaled_negate(is_high_3)), inverse_4);
 
             /* projection.py:49: column, row = slopes[:, k].copy(), slopes[k] * inverse */
             const tank_scaled slopes_old_8 = slopes_31[slopes_44];
@@ -1846,8 +1889,10 @@ tank_flags tank_step(tank_state *s, const tank_input *in, tank_output *out)
 
             /* projection.py:51: point[k] = np.where(is_free, 0.0, face) + move */
             const tank_scaled point_part_2 =
-                tank_scaled_add_loose(tank_scaled_shift(tank_to_scaled(is_free_2 ? 0 : face_2), 2),
-                tank_scaled_mul(point_22, tank_pack(1073741466, -30)));
+                tank_scaled_shift(tank_normalise((is_free_2 ? 0 : face_2) * 134217728, 3), 2);
+            const tank_scaled point_part_3 =
+                tank_scaled_add_loose(point_part_2,
+                tank_scaled_mul(point_22, tank_pack(1073741466, 0)));
             const tank_scaled point_27 = tank_scaled_hold(point_23, &flags, TANK_FLAG_OVERFLOW);
             tank_scaled point_28[4];
             point_28[0] = point_27;
@@ -1857,7 +1902,7 @@ tank_flags tank_step(tank_state *s, const tank_input *in, tank_output *out)
             point_28[2] = point_30;
             const tank_scaled point_31 = tank_scaled_hold(point_26, &flags, TANK_FLAG_OVERFLOW);
             point_28[3] = point_31;
-            const tank_scaled point_32 = tank_scaled_hold(point_part_2, &flags, TANK_FLAG_OVERFLOW);
+            const tank_scaled point_32 = tank_scaled_hold(point_part_3, &flags, TANK_FLAG_OVERFLOW);
             point_28[slopes_44] = point_32;
 
             /* projection.py:52: side[k] = np.where(is_free, np.where(is_high, 1.0, -1.0), 0.0) */
@@ -1879,32 +1924,32 @@ tank_flags tank_step(tank_state *s, const tank_input *in, tank_output *out)
                 slopes_45[1] = slopes_old_9;
                 slopes_45[2] = slopes_old_10;
                 slopes_45[3] = slopes_old_11;
-                const tank_scaled slopes_part_11 =
+                const tank_scaled slopes_part_10 =
                     tank_scaled_add_loose(slopes_31[place_15],
                     tank_scaled_negate(tank_scaled_mul(slopes_45[j], product_11)));
-                const tank_scaled slopes_part_12 =
+                const tank_scaled slopes_part_11 =
                     tank_scaled_add_loose(slopes_old_12,
                     tank_scaled_negate(tank_scaled_mul(slopes_45[j], product_12)));
-                const tank_scaled slopes_part_13 =
+                const tank_scaled slopes_part_12 =
                     tank_scaled_add_loose(slopes_old_13,
                     tank_scaled_negate(tank_scaled_mul(slopes_45[j], product_13)));
-                const tank_scaled slopes_part_14 =
+                const tank_scaled slopes_part_13 =
                     tank_scaled_add_loose(slopes_old_14,
                     tank_scaled_negate(tank_scaled_mul(slopes_45[j], product_14)));
                 const tank_scaled slopes_46 =
-                    tank_scaled_hold(tank_scaled_normalise(slopes_part_11), &flags,
+                    tank_scaled_hold(tank_scaled_normalise(slopes_part_10), &flags,
                     TANK_FLAG_OVERFLOW);
                 slopes_31[place_15] = slopes_46;
                 const tank_scaled slopes_47 =
-                    tank_scaled_hold(tank_scaled_normalise(slopes_part_12), &flags,
+                    tank_scaled_hold(tank_scaled_normalise(slopes_part_11), &flags,
                     TANK_FLAG_OVERFLOW);
                 slopes_31[place_16] = slopes_47;
                 const tank_scaled slopes_48 =
-                    tank_scaled_hold(tank_scaled_normalise(slopes_part_13), &flags,
+                    tank_scaled_hold(tank_scaled_normalise(slopes_part_12), &flags,
                     TANK_FLAG_OVERFLOW);
                 slopes_31[place_17] = slopes_48;
                 const tank_scaled slopes_49 =
-                    tank_scaled_hold(tank_scaled_normalise(slopes_part_14), &flags,
+                    tank_scaled_hold(tank_scaled_normalise(slopes_part_13), &flags,
                     TANK_FLAG_OVERFLOW);
                 slopes_31[place_18] = slopes_49;
 
@@ -1918,11 +1963,11 @@ tank_flags tank_step(tank_state *s, const tank_input *in, tank_output *out)
                 for (int32_t k = 0; k < 4; k++) {
                     slopes_51[k] = slopes_31[j * 4 + k];
                 }
-                const tank_scaled slopes_part_15 =
+                const tank_scaled slopes_part_14 =
                     tank_scaled_mul(tank_scaled_mul(slopes_50[j], inverse_4),
-                    tank_pack(1073741466, -30));
+                    tank_pack(1073741466, 0));
                 const tank_scaled slopes_52 =
-                    tank_scaled_hold(tank_scaled_normalise(slopes_part_15), &flags,
+                    tank_scaled_hold(tank_scaled_normalise(slopes_part_14), &flags,
                     TANK_FLAG_OVERFLOW);
                 slopes_51[slopes_44] = slopes_52;
                 for (int32_t k = 0; k < 4; k++) {
@@ -1931,28 +1976,28 @@ tank_flags tank_step(tank_state *s, const tank_input *in, tank_output *out)
             }
 
             /* projection.py:60: slopes[k] = -row */
-            const tank_scaled slopes_part_16 =
+            const tank_scaled slopes_part_15 =
                 tank_scaled_normalise(tank_scaled_mul(tank_scaled_negate(product_11),
-                tank_pack(1073741466, -30)));
-            const tank_scaled slopes_53 = tank_scaled_hold(slopes_part_16, &flags,
+                tank_pack(1073741466, 0)));
+            const tank_scaled slopes_53 = tank_scaled_hold(slopes_part_15, &flags,
                 TANK_FLAG_OVERFLOW);
             slopes_31[place_11] = slopes_53;
-            const tank_scaled slopes_part_17 =
+            const tank_scaled slopes_part_16 =
                 tank_scaled_normalise(tank_scaled_mul(tank_scaled_negate(product_12),
-                tank_pack(1073741466, -30)));
-            const tank_scaled slopes_54 = tank_scaled_hold(slopes_part_17, &flags,
+                tank_pack(1073741466, 0)));
+            const tank_scaled slopes_54 = tank_scaled_hold(slopes_part_16, &flags,
                 TANK_FLAG_OVERFLOW);
             slopes_31[place_12] = slopes_54;
-            const tank_scaled slopes_part_18 =
+            const tank_scaled slopes_part_17 =
                 tank_scaled_normalise(tank_scaled_mul(tank_scaled_negate(product_13),
-                tank_pack(1073741466, -30)));
-            const tank_scaled slopes_55 = tank_scaled_hold(slopes_part_18, &flags,
+                tank_pack(1073741466, 0)));
+            const tank_scaled slopes_55 = tank_scaled_hold(slopes_part_17, &flags,
                 TANK_FLAG_OVERFLOW);
             slopes_31[place_13] = slopes_55;
-            const tank_scaled slopes_part_19 =
+            const tank_scaled slopes_part_18 =
                 tank_scaled_normalise(tank_scaled_mul(tank_scaled_negate(product_14),
-                tank_pack(1073741466, -30)));
-            const tank_scaled slopes_56 = tank_scaled_hold(slopes_part_19, &flags,
+                tank_pack(1073741466, 0)));
+            const tank_scaled slopes_56 = tank_scaled_hold(slopes_part_18, &flags,
                 TANK_FLAG_OVERFLOW);
             slopes_31[place_14] = slopes_56;
 
@@ -1961,10 +2006,9 @@ tank_flags tank_step(tank_state *s, const tank_input *in, tank_output *out)
             for (int32_t j = 0; j < 4; j++) {
                 slopes_57[j] = slopes_31[slopes_44 * 4 + j];
             }
-            const tank_scaled slopes_part_20 =
-                tank_scaled_normalise(tank_scaled_mul(inverse_4, tank_pack(1073741108, -30)));
-            const tank_scaled slopes_58 = tank_scaled_hold(slopes_part_20, &flags,
-                TANK_FLAG_OVERFLOW);
+            const tank_scaled slopes_58 =
+                tank_scaled_hold(tank_scaled_normalise(tank_scaled_mul(inverse_4,
+                tank_pack(1073741108, 0))), &flags, TANK_FLAG_OVERFLOW);
             slopes_57[slopes_44] = slopes_58;
             for (int32_t j = 0; j < 4; j++) {
                 slopes_31[slopes_44 * 4 + j] = slopes_57[j];
@@ -1990,14 +2034,14 @@ tank_flags tank_step(tank_state *s, const tank_input *in, tank_output *out)
             const tank_scaled value_38 = tank_scaled_normalise(point_28[1]);
             const tank_scaled value_39 = tank_scaled_normalise(point_28[2]);
             const tank_scaled value_40 = tank_scaled_normalise(point_28[3]);
-            const bool test_18 = tank_scaled_less(value_37, tank_pack(-671089920, -25))
-                || tank_scaled_less(tank_pack(671089920, -25), value_37);
-            const bool test_19 = tank_scaled_less(value_38, tank_pack(-671089920, -25))
-                || tank_scaled_less(tank_pack(671089920, -25), value_38);
-            const bool test_20 = tank_scaled_less(value_39, tank_pack(-671089920, -25))
-                || tank_scaled_less(tank_pack(671089920, -25), value_39);
-            const bool test_21 = tank_scaled_less(value_40, tank_pack(-671089920, -25))
-                || tank_scaled_less(tank_pack(671089920, -25), value_40);
+            const bool test_18 = tank_scaled_less(value_37, tank_pack(-671089920, 5))
+                || tank_scaled_less(tank_pack(671089920, 5), value_37);
+            const bool test_19 = tank_scaled_less(value_38, tank_pack(-671089920, 5))
+                || tank_scaled_less(tank_pack(671089920, 5), value_38);
+            const bool test_20 = tank_scaled_less(value_39, tank_pack(-671089920, 5))
+                || tank_scaled_less(tank_pack(671089920, 5), value_39);
+            const bool test_21 = tank_scaled_less(value_40, tank_pack(-671089920, 5))
+                || tank_scaled_less(tank_pack(671089920, 5), value_40);
 
             /* projection.py:38: is_wrong = np.where(side == 0, is_outside(point, lo, hi),
              * pulls_inward) */
@@ -2026,16 +2070,20 @@ tank_flags tank_step(tank_state *s, const tank_input *in, tank_output *out)
         /* projection.py:66: nearest = np.where(last.side == 0, last.point, np.where(last.side >
          * 0, hi, lo)) */
         const tank_scaled nearest_part_5 =
-            tank_scaled_shift(tank_to_scaled((int32_t)((int32_t)side_2[0] > 0 ? 5 : -5)), 2);
+            tank_scaled_shift(tank_normalise((int32_t)((int32_t)side_2[0] > 0 ? 5
+            : -5) * 134217728, 3), 2);
         const tank_scaled nearest_5 = (int32_t)side_2[0] == 0 ? point_18[0] : nearest_part_5;
         const tank_scaled nearest_part_6 =
-            tank_scaled_shift(tank_to_scaled((int32_t)((int32_t)side_2[1] > 0 ? 5 : -5)), 2);
+            tank_scaled_shift(tank_normalise((int32_t)((int32_t)side_2[1] > 0 ? 5
+            : -5) * 134217728, 3), 2);
         const tank_scaled nearest_6 = (int32_t)side_2[1] == 0 ? point_18[1] : nearest_part_6;
         const tank_scaled nearest_part_7 =
-            tank_scaled_shift(tank_to_scaled((int32_t)((int32_t)side_2[2] > 0 ? 5 : -5)), 2);
+            tank_scaled_shift(tank_normalise((int32_t)((int32_t)side_2[2] > 0 ? 5
+            : -5) * 134217728, 3), 2);
         const tank_scaled nearest_7 = (int32_t)side_2[2] == 0 ? point_18[2] : nearest_part_7;
         const tank_scaled nearest_part_8 =
-            tank_scaled_shift(tank_to_scaled((int32_t)((int32_t)side_2[3] > 0 ? 5 : -5)), 2);
+            tank_scaled_shift(tank_normalise((int32_t)((int32_t)side_2[3] > 0 ? 5
+            : -5) * 134217728, 3), 2);
         const tank_scaled nearest_8 = (int32_t)side_2[3] == 0 ? point_18[3] : nearest_part_8;
 
         /* projection.py:67: return np.clip(nearest, lo, hi), last.wrong == size */
@@ -2064,14 +2112,14 @@ tank_flags tank_step(tank_state *s, const tank_input *in, tank_output *out)
     } else {
         /* covariance.py:146: nearest, is_exact = when(is_outside(near, low, high).any(), lambda:
          * nearest_in_box(x, self.matrix(), low, high), lambda: (np.clip(near, low, high), True)) */
-        const tank_scaled chosen_3 = tank_scaled_less(near_12_, tank_pack(-671088640, -25))
-            ? tank_pack(-671088640, -25) : near_12_;
-        const tank_scaled chosen_4 = tank_scaled_less(near_13_, tank_pack(-671088640, -25))
-            ? tank_pack(-671088640, -25) : near_13_;
-        const tank_scaled chosen_5 = tank_scaled_less(tank_pack(671088640, -25), chosen_3)
-            ? tank_pack(671088640, -25) : chosen_3;
-        const tank_scaled chosen_6 = tank_scaled_less(tank_pack(671088640, -25), chosen_4)
-            ? tank_pack(671088640, -25) : chosen_4;
+        const tank_scaled chosen_3 = tank_scaled_less(near_12_, tank_pack(-671088640, 5))
+            ? tank_pack(-671088640, 5) : near_12_;
+        const tank_scaled chosen_4 = tank_scaled_less(near_13_, tank_pack(-671088640, 5))
+            ? tank_pack(-671088640, 5) : near_13_;
+        const tank_scaled chosen_5 = tank_scaled_less(tank_pack(671088640, 5), chosen_3)
+            ? tank_pack(671088640, 5) : chosen_3;
+        const tank_scaled chosen_6 = tank_scaled_less(tank_pack(671088640, 5), chosen_4)
+            ? tank_pack(671088640, 5) : chosen_4;
         value_26 = tank_min(tank_max(near_10_, -335544320), 335544320) * 4;
         value_27 = tank_min(tank_max(near_11_, -335544320), 335544320) * 4;
         const int32_t held_16 = (int32_t)tank_limit64(tank_to_wide(tank_scaled_shift(chosen_5,
@@ -2090,10 +2138,10 @@ tank_flags tank_step(tank_state *s, const tank_input *in, tank_output *out)
      * np.minimum(self._s.D * factor, most) */
     const tank_scaled D_part_6 = tank_to_scaled(product_6 * 512
         + ((product_6 * tank_factor(10819)) >> 7) + 1073741824);
-    const tank_scaled D_part_7 = tank_scaled_normalise(tank_scaled_shift(tank_scaled_mul(D_13,
-        D_part_6), -30));
-    const tank_scaled D_17 = tank_scaled_less(tank_pack(838860520, -21), D_part_7)
-        ? tank_pack(838860520, -21) : D_part_7;
+    const tank_scaled D_part_7 = tank_scaled_shift(tank_scaled_normalise(tank_scaled_mul(D_13,
+        D_part_6)), -30);
+    const tank_scaled D_17 = tank_scaled_less(tank_pack(838860520, 9), D_part_7)
+        ? tank_pack(838860520, 9) : D_part_7;
 
     /* tsqn.py:189: when(has_data & is_sensor & is_possible, learn) */
     const tank_scaled D0_2_ = tank_scaled_hold(D_17, &flags, TANK_FLAG_OVERFLOW);
@@ -2101,10 +2149,10 @@ tank_flags tank_step(tank_state *s, const tank_input *in, tank_output *out)
 
     /* covariance.py:136: self._s.D = self._s.D * factor if most is None else
      * np.minimum(self._s.D * factor, most) */
-    const tank_scaled D_part_8 = tank_scaled_normalise(tank_scaled_shift(tank_scaled_mul(D_14,
-        D_part_6), -30));
-    const tank_scaled D_19 = tank_scaled_less(tank_pack(838860520, -21), D_part_8)
-        ? tank_pack(838860520, -21) : D_part_8;
+    const tank_scaled D_part_8 = tank_scaled_shift(tank_scaled_normalise(tank_scaled_mul(D_14,
+        D_part_6)), -30);
+    const tank_scaled D_19 = tank_scaled_less(tank_pack(838860520, 9), D_part_8)
+        ? tank_pack(838860520, 9) : D_part_8;
 
     /* tsqn.py:189: when(has_data & is_sensor & is_possible, learn) */
     const tank_scaled D1_2_ = tank_scaled_hold(D_19, &flags, TANK_FLAG_OVERFLOW);
@@ -2112,10 +2160,10 @@ tank_flags tank_step(tank_state *s, const tank_input *in, tank_output *out)
 
     /* covariance.py:136: self._s.D = self._s.D * factor if most is None else
      * np.minimum(self._s.D * factor, most) */
-    const tank_scaled D_part_9 = tank_scaled_normalise(tank_scaled_shift(tank_scaled_mul(D_15,
-        D_part_6), -30));
-    const tank_scaled D_21 = tank_scaled_less(tank_pack(838860520, -21), D_part_9)
-        ? tank_pack(838860520, -21) : D_part_9;
+    const tank_scaled D_part_9 = tank_scaled_shift(tank_scaled_normalise(tank_scaled_mul(D_15,
+        D_part_6)), -30);
+    const tank_scaled D_21 = tank_scaled_less(tank_pack(838860520, 9), D_part_9)
+        ? tank_pack(838860520, 9) : D_part_9;
 
     /* tsqn.py:189: when(has_data & is_sensor & is_possible, learn) */
     const tank_scaled D2_2_ = tank_scaled_hold(D_21, &flags, TANK_FLAG_OVERFLOW);
@@ -2123,10 +2171,10 @@ tank_flags tank_step(tank_state *s, const tank_input *in, tank_output *out)
 
     /* covariance.py:136: self._s.D = self._s.D * factor if most is None else
      * np.minimum(self._s.D * factor, most) */
-    const tank_scaled D_part_10 = tank_scaled_normalise(tank_scaled_shift(tank_scaled_mul(D_16,
-        D_part_6), -30));
-    const tank_scaled D_23 = tank_scaled_less(tank_pack(838860520, -21), D_part_10)
-        ? tank_pack(838860520, -21) : D_part_10;
+    const tank_scaled D_part_10 = tank_scaled_shift(tank_scaled_normalise(tank_scaled_mul(D_16,
+        D_part_6)), -30);
+    const tank_scaled D_23 = tank_scaled_less(tank_pack(838860520, 9), D_part_10)
+        ? tank_pack(838860520, 9) : D_part_10;
 
     /* tsqn.py:189: when(has_data & is_sensor & is_possible, learn) */
     const tank_scaled D3_2_ = tank_scaled_hold(D_23, &flags, TANK_FLAG_OVERFLOW);
@@ -2195,71 +2243,71 @@ tank_flags tank_step(tank_state *s, const tank_input *in, tank_output *out)
     s->theta[3] = theta3;
 
     /* tank.py:19: the declared bounds */
-    const tank_scaled p_u1 = tank_scaled_limit(U_14, tank_pack(-536870912, 11),
-        tank_pack(536870912, 11), &flags, TANK_FLAG_STATE_BOUND);
+    const tank_scaled p_u1 = tank_scaled_limit(U_14, tank_pack(-536870912, 41),
+        tank_pack(536870912, 41), &flags, TANK_FLAG_STATE_BOUND);
 
     /* The state, for the next step. */
     s->p_u_1 = p_u1;
 
     /* tank.py:19: the declared bounds */
-    const tank_scaled p_u2 = tank_scaled_limit(U_16, tank_pack(-536870912, 11),
-        tank_pack(536870912, 11), &flags, TANK_FLAG_STATE_BOUND);
+    const tank_scaled p_u2 = tank_scaled_limit(U_16, tank_pack(-536870912, 41),
+        tank_pack(536870912, 41), &flags, TANK_FLAG_STATE_BOUND);
 
     /* The state, for the next step. */
     s->p_u_2 = p_u2;
 
     /* tank.py:19: the declared bounds */
-    const tank_scaled p_u3 = tank_scaled_limit(U_20, tank_pack(-536870912, 11),
-        tank_pack(536870912, 11), &flags, TANK_FLAG_STATE_BOUND);
+    const tank_scaled p_u3 = tank_scaled_limit(U_20, tank_pack(-536870912, 41),
+        tank_pack(536870912, 41), &flags, TANK_FLAG_STATE_BOUND);
 
     /* The state, for the next step. */
     s->p_u_3 = p_u3;
 
     /* tank.py:19: the declared bounds */
-    const tank_scaled p_u6 = tank_scaled_limit(U_18, tank_pack(-536870912, 11),
-        tank_pack(536870912, 11), &flags, TANK_FLAG_STATE_BOUND);
+    const tank_scaled p_u6 = tank_scaled_limit(U_18, tank_pack(-536870912, 41),
+        tank_pack(536870912, 41), &flags, TANK_FLAG_STATE_BOUND);
 
     /* The state, for the next step. */
     s->p_u_6 = p_u6;
 
     /* tank.py:19: the declared bounds */
-    const tank_scaled p_u7 = tank_scaled_limit(U_22, tank_pack(-536870912, 11),
-        tank_pack(536870912, 11), &flags, TANK_FLAG_STATE_BOUND);
+    const tank_scaled p_u7 = tank_scaled_limit(U_22, tank_pack(-536870912, 41),
+        tank_pack(536870912, 41), &flags, TANK_FLAG_STATE_BOUND);
 
     /* The state, for the next step. */
     s->p_u_7 = p_u7;
 
     /* tank.py:19: the declared bounds */
-    const tank_scaled p_u11 = tank_scaled_limit(U_24, tank_pack(-536870912, 11),
-        tank_pack(536870912, 11), &flags, TANK_FLAG_STATE_BOUND);
+    const tank_scaled p_u11 = tank_scaled_limit(U_24, tank_pack(-536870912, 41),
+        tank_pack(536870912, 41), &flags, TANK_FLAG_STATE_BOUND);
 
     /* The state, for the next step. */
     s->p_u_11 = p_u11;
 
     /* tank.py:19: the declared bounds */
     const tank_scaled p_d0 = tank_scaled_limit(D_18, tank_pack(0, -1048576),
-        tank_pack(838860520, -20), &flags, TANK_FLAG_STATE_BOUND);
+        tank_pack(838860520, 10), &flags, TANK_FLAG_STATE_BOUND);
 
     /* The state, for the next step. */
     s->p_d[0] = p_d0;
 
     /* tank.py:19: the declared bounds */
     const tank_scaled p_d1 = tank_scaled_limit(D_20, tank_pack(0, -1048576),
-        tank_pack(838860520, -20), &flags, TANK_FLAG_STATE_BOUND);
+        tank_pack(838860520, 10), &flags, TANK_FLAG_STATE_BOUND);
 
     /* The state, for the next step. */
     s->p_d[1] = p_d1;
 
     /* tank.py:19: the declared bounds */
     const tank_scaled p_d2 = tank_scaled_limit(D_22, tank_pack(0, -1048576),
-        tank_pack(838860520, -20), &flags, TANK_FLAG_STATE_BOUND);
+        tank_pack(838860520, 10), &flags, TANK_FLAG_STATE_BOUND);
 
     /* The state, for the next step. */
     s->p_d[2] = p_d2;
 
     /* tank.py:19: the declared bounds */
     const tank_scaled p_d3 = tank_scaled_limit(D_24, tank_pack(0, -1048576),
-        tank_pack(838860520, -20), &flags, TANK_FLAG_STATE_BOUND);
+        tank_pack(838860520, 10), &flags, TANK_FLAG_STATE_BOUND);
 
     /* The state, for the next step. */
     s->p_d[3] = p_d3;
@@ -2293,43 +2341,43 @@ tank_flags tank_step(tank_state *s, const tank_input *in, tank_output *out)
     s->first[3] = first3;
 
     /* tank.py:19: the declared bounds */
-    const tank_scaled P_first_U1 = tank_scaled_limit(U_2, tank_pack(-536870912, 11),
-        tank_pack(536870912, 11), &flags, TANK_FLAG_STATE_BOUND);
+    const tank_scaled P_first_U1 = tank_scaled_limit(U_2, tank_pack(-536870912, 41),
+        tank_pack(536870912, 41), &flags, TANK_FLAG_STATE_BOUND);
 
     /* The state, for the next step. */
     s->P_first_U_1 = P_first_U1;
 
     /* tank.py:19: the declared bounds */
-    const tank_scaled P_first_U2 = tank_scaled_limit(U_4, tank_pack(-536870912, 11),
-        tank_pack(536870912, 11), &flags, TANK_FLAG_STATE_BOUND);
+    const tank_scaled P_first_U2 = tank_scaled_limit(U_4, tank_pack(-536870912, 41),
+        tank_pack(536870912, 41), &flags, TANK_FLAG_STATE_BOUND);
 
     /* The state, for the next step. */
     s->P_first_U_2 = P_first_U2;
 
     /* tank.py:19: the declared bounds */
-    const tank_scaled P_first_U3 = tank_scaled_limit(U_8, tank_pack(-536870912, 11),
-        tank_pack(536870912, 11), &flags, TANK_FLAG_STATE_BOUND);
+    const tank_scaled P_first_U3 = tank_scaled_limit(U_8, tank_pack(-536870912, 41),
+        tank_pack(536870912, 41), &flags, TANK_FLAG_STATE_BOUND);
 
     /* The state, for the next step. */
     s->P_first_U_3 = P_first_U3;
 
     /* tank.py:19: the declared bounds */
-    const tank_scaled P_first_U6 = tank_scaled_limit(U_6, tank_pack(-536870912, 11),
-        tank_pack(536870912, 11), &flags, TANK_FLAG_STATE_BOUND);
+    const tank_scaled P_first_U6 = tank_scaled_limit(U_6, tank_pack(-536870912, 41),
+        tank_pack(536870912, 41), &flags, TANK_FLAG_STATE_BOUND);
 
     /* The state, for the next step. */
     s->P_first_U_6 = P_first_U6;
 
     /* tank.py:19: the declared bounds */
-    const tank_scaled P_first_U7 = tank_scaled_limit(U_10, tank_pack(-536870912, 11),
-        tank_pack(536870912, 11), &flags, TANK_FLAG_STATE_BOUND);
+    const tank_scaled P_first_U7 = tank_scaled_limit(U_10, tank_pack(-536870912, 41),
+        tank_pack(536870912, 41), &flags, TANK_FLAG_STATE_BOUND);
 
     /* The state, for the next step. */
     s->P_first_U_7 = P_first_U7;
 
     /* tank.py:19: the declared bounds */
     const tank_scaled P_first_U11 =
-        tank_scaled_limit(U_12, tank_pack(-536870912, 11), tank_pack(536870912, 11), &flags,
+        tank_scaled_limit(U_12, tank_pack(-536870912, 41), tank_pack(536870912, 41), &flags,
         TANK_FLAG_STATE_BOUND);
 
     /* The state, for the next step. */
@@ -2337,28 +2385,28 @@ tank_flags tank_step(tank_state *s, const tank_input *in, tank_output *out)
 
     /* tank.py:19: the declared bounds */
     const tank_scaled P_first_D0 = tank_scaled_limit(D_6, tank_pack(0, -1048576),
-        tank_pack(838860520, -20), &flags, TANK_FLAG_STATE_BOUND);
+        tank_pack(838860520, 10), &flags, TANK_FLAG_STATE_BOUND);
 
     /* The state, for the next step. */
     s->P_first_D[0] = P_first_D0;
 
     /* tank.py:19: the declared bounds */
     const tank_scaled P_first_D1 = tank_scaled_limit(D_8, tank_pack(0, -1048576),
-        tank_pack(838860520, -20), &flags, TANK_FLAG_STATE_BOUND);
+        tank_pack(838860520, 10), &flags, TANK_FLAG_STATE_BOUND);
 
     /* The state, for the next step. */
     s->P_first_D[1] = P_first_D1;
 
     /* tank.py:19: the declared bounds */
     const tank_scaled P_first_D2 = tank_scaled_limit(D_10, tank_pack(0, -1048576),
-        tank_pack(838860520, -20), &flags, TANK_FLAG_STATE_BOUND);
+        tank_pack(838860520, 10), &flags, TANK_FLAG_STATE_BOUND);
 
     /* The state, for the next step. */
     s->P_first_D[2] = P_first_D2;
 
     /* tank.py:19: the declared bounds */
     const tank_scaled P_first_D3 = tank_scaled_limit(D_12, tank_pack(0, -1048576),
-        tank_pack(838860520, -20), &flags, TANK_FLAG_STATE_BOUND);
+        tank_pack(838860520, 10), &flags, TANK_FLAG_STATE_BOUND);
 
     /* The state, for the next step. */
     s->P_first_D[3] = P_first_D3;
@@ -2368,15 +2416,15 @@ tank_flags tank_step(tank_state *s, const tank_input *in, tank_output *out)
         580911104, &flags, TANK_FLAG_OVERFLOW);
     out->prediction = prediction;
     const int64_t variance0 =
-        tank_limit64(tank_to_wide(tank_scaled_normalise(tank_scaled_shift(sum_32, 42))),
+        tank_limit64(tank_to_wide(tank_scaled_shift(tank_scaled_normalise(sum_32), 42)),
         -1162491266318036992, 1162491266318036992, &flags, TANK_FLAG_OVERFLOW);
     out->variance[0] = variance0;
     const int64_t variance1 =
-        tank_limit64(tank_to_wide(tank_scaled_normalise(tank_scaled_shift(sum_34, 45))),
+        tank_limit64(tank_to_wide(tank_scaled_shift(tank_scaled_normalise(sum_34), 45)),
         -1596525535727822336, 1596525535727822336, &flags, TANK_FLAG_OVERFLOW);
     out->variance[1] = variance1;
     const int64_t variance2 =
-        tank_limit64(tank_to_wide(tank_scaled_normalise(tank_scaled_shift(sum_35, 45))),
+        tank_limit64(tank_to_wide(tank_scaled_shift(tank_scaled_normalise(sum_35), 45)),
         -1841971633604173056, 1841971633604173056, &flags, TANK_FLAG_OVERFLOW);
     out->variance[2] = variance2;
     const int64_t variance3 = tank_limit64(tank_to_wide(tank_scaled_shift(D_24, 51)),

@@ -15,7 +15,7 @@ extern "C" {
 #endif
 
 /* Changes whenever the code does. */
-#define TANK_HASH 0x2318a10bUL
+#define TANK_HASH 0x9977ffe3UL
 /* Steps a second that the spec is written for. */
 #define TANK_RATE_HZ 0.25
 
@@ -33,7 +33,7 @@ typedef uint16_t tank_flags;
 #define TANK_FLAG_BAD_THRESHOLDS     0x0200u /* never raised here */
 #define TANK_FLAG_ROUGH_PROJECTION   0x0400u /* the projection ran out of pivots, and clipped instead */
 
-/* mantissa * 2^exponent, in the low and the high 32 bits, for values that span many decades. */
+/* For values that span many decades: a mantissa in the low 32 bits, and an exponent above it. */
 typedef uint64_t tank_scaled;
 
 typedef struct {
@@ -72,12 +72,12 @@ typedef struct {
 #define TANK_IN_Y_UNIT "V"
 
 typedef struct {
-    /* [0] count * 2^-26, in [-20, 20]; tolerance 0.0039; error measured up to 0.00019 */
-    /* [1] count * 2^-26, in [-20, 20]; tolerance 0.00098; error measured up to 0.00011 */
-    /* [2] count * 2^-26, in [-20, 20]; tolerance 0.00098; error measured up to 2.9e-05 */
-    /* [3] count * 2^-26, in [-20, 20]; tolerance 0.00098; error measured up to 6.9e-05 */
+    /* [0] count * 2^-26, in [-20, 20]; tolerance 0.0039; error measured up to 8.7e-05 */
+    /* [1] count * 2^-26, in [-20, 20]; tolerance 0.00098; error measured up to 5.7e-05 */
+    /* [2] count * 2^-26, in [-20, 20]; tolerance 0.00098; error measured up to 2.4e-05 */
+    /* [3] count * 2^-26, in [-20, 20]; tolerance 0.00098; error measured up to 3.7e-05 */
     int32_t theta[4];
-    /* count * 2^-21 V, in [-277, 277]; tolerance 0.016; error measured up to 0.00047 */
+    /* count * 2^-21 V, in [-277, 277]; tolerance 0.016; error measured up to 0.00024 */
     int32_t prediction;
     /* [0] count * 2.274e-13, in [-264320, 264320]; tolerance 1.5e-08 + 5%; error measured up to
      *   0.06 */
@@ -86,7 +86,7 @@ typedef struct {
     /* [2] count * 2.842e-14, in [-52352, 52352]; tolerance 9.3e-10 + 5%; error measured up to
      *   0.0086 */
     /* [3] count * 4.441e-16, in [-50.1, 851]; tolerance 9.3e-10 + 5%; error measured up to
-     *   0.00019 */
+     *   0.00026 */
     int64_t variance[4];
 } tank_output;
 
@@ -120,39 +120,39 @@ typedef struct {
 
 /* One for each instance. Only tank_init and tank_step should touch it. */
 typedef struct {
-    /* mantissa * 2^exponent * 1 */
+    /* mantissa * 2^(exponent - 30) * 1 */
     tank_scaled p_u_1;
-    /* mantissa * 2^exponent * 1 */
+    /* mantissa * 2^(exponent - 30) * 1 */
     tank_scaled p_u_2;
-    /* mantissa * 2^exponent * 1 */
+    /* mantissa * 2^(exponent - 30) * 1 */
     tank_scaled p_u_3;
-    /* mantissa * 2^exponent * 1 */
+    /* mantissa * 2^(exponent - 30) * 1 */
     tank_scaled p_u_6;
-    /* mantissa * 2^exponent * 1 */
+    /* mantissa * 2^(exponent - 30) * 1 */
     tank_scaled p_u_7;
-    /* mantissa * 2^exponent * 1 */
+    /* mantissa * 2^(exponent - 30) * 1 */
     tank_scaled p_u_11;
-    /* p_d[0]: mantissa * 2^exponent * 1 */
-    /* p_d[1]: mantissa * 2^exponent * 1 */
-    /* p_d[2]: mantissa * 2^exponent * 1 */
-    /* p_d[3]: mantissa * 2^exponent * 1 */
+    /* p_d[0]: mantissa * 2^(exponent - 30) * 1 */
+    /* p_d[1]: mantissa * 2^(exponent - 30) * 1 */
+    /* p_d[2]: mantissa * 2^(exponent - 30) * 1 */
+    /* p_d[3]: mantissa * 2^(exponent - 30) * 1 */
     tank_scaled p_d[4];
-    /* mantissa * 2^exponent * 1 */
+    /* mantissa * 2^(exponent - 30) * 1 */
     tank_scaled P_first_U_1;
-    /* mantissa * 2^exponent * 1 */
+    /* mantissa * 2^(exponent - 30) * 1 */
     tank_scaled P_first_U_2;
-    /* mantissa * 2^exponent * 1 */
+    /* mantissa * 2^(exponent - 30) * 1 */
     tank_scaled P_first_U_3;
-    /* mantissa * 2^exponent * 1 */
+    /* mantissa * 2^(exponent - 30) * 1 */
     tank_scaled P_first_U_6;
-    /* mantissa * 2^exponent * 1 */
+    /* mantissa * 2^(exponent - 30) * 1 */
     tank_scaled P_first_U_7;
-    /* mantissa * 2^exponent * 1 */
+    /* mantissa * 2^(exponent - 30) * 1 */
     tank_scaled P_first_U_11;
-    /* P_first_D[0]: mantissa * 2^exponent * 1 */
-    /* P_first_D[1]: mantissa * 2^exponent * 1 */
-    /* P_first_D[2]: mantissa * 2^exponent * 1 */
-    /* P_first_D[3]: mantissa * 2^exponent * 1 */
+    /* P_first_D[0]: mantissa * 2^(exponent - 30) * 1 */
+    /* P_first_D[1]: mantissa * 2^(exponent - 30) * 1 */
+    /* P_first_D[2]: mantissa * 2^(exponent - 30) * 1 */
+    /* P_first_D[3]: mantissa * 2^(exponent - 30) * 1 */
     tank_scaled P_first_D[4];
     /* theta[0]: count * 2^-26, in [-21.3, 21.3], measured, and saturates */
     /* theta[1]: count * 2^-26, in [-21.3, 21.3], measured, and saturates */

@@ -28,7 +28,9 @@ def integer(rng, most):
 
 
 def scaled(rng):
-    return normalised(integer(rng, INT32_MAX), rng.choice([0, rng.randint(-40, 40), -540, 520]))
+    return normalised(
+        integer(rng, INT32_MAX), rng.choice([0, 30, rng.randint(-40, 70), -210, -540, 520])
+    )
 
 
 def exactly(number):
@@ -123,7 +125,7 @@ TESTED = {
             Op.SCALED_RECIPROCAL,
             lambda rng, care=care: (care, scaled(rng)),
         )
-        for care in (Care.SHORT, Care.WIDE, Care.WIDE_SHORT)
+        for care in (Care.ROUGH, Care.SHORT, Care.WIDE, Care.WIDE_SHORT)
     },
     "scaled_mul": (Op.SCALED_MUL, with_slack(2)),
     "scaled_less": (Op.SCALED_LESS, with_exponents(2)),
@@ -197,7 +199,7 @@ def test_every_kernel_is_tested_itself_or_through_another():
 
 
 def worth(pair):
-    return pair[0] * Fraction(2) ** pair[1] if pair[0] else 0
+    return pair[0] * Fraction(2) ** (pair[1] - 30) if pair[0] else 0
 
 
 def is_normal(pair):
@@ -227,27 +229,35 @@ def test_reciprocal_and_root_on_every_leading_16_bits():
     worst_reciprocal = worst_root = 0
     for high in range(2**15, 2**16):
         mantissa = high << 14 | (0, 2**14 - 1, high * 7919 % 2**14)[high % 3]
-        inverse = operations.scaled_reciprocal((mantissa, 0))
-        worst_reciprocal = max(worst_reciprocal, abs(math.ldexp(*inverse) * mantissa - 1))
+        inverse = operations.scaled_reciprocal((mantissa, 30))
+        worst_reciprocal = max(worst_reciprocal, abs(worth(inverse) * mantissa - 1))
         for exponent in (0, 1):
-            root = math.ldexp(*operations.scaled_sqrt((mantissa, exponent)))
+            root = worth(operations.scaled_sqrt((mantissa, 30 + exponent)))
             worst_root = max(worst_root, abs(root / math.sqrt(mantissa << exponent) - 1))
     assert worst_reciprocal < 2**-28
     assert worst_root < 2**-25.9
 
 
 @pytest.mark.parametrize(
-    ("care", "bits", "least"),
-    [(Care.SHORT, 13.5, 28), (Care.WIDE, 28, 29), (Care.WIDE_SHORT, 14, 29)],
+    ("care", "bits"), [(Care.ROUGH, 27.5), (Care.SHORT, 14), (Care.WIDE, 28), (Care.WIDE_SHORT, 14)]
 )
-def test_the_other_reciprocals_on_every_leading_16_bits(care, bits, least):
+def test_the_other_reciprocals_on_every_leading_16_bits(care, bits):
     for high in range(2**15, 2**16):
         mantissa = high << 14 | (0, 2**14 - 1, high * 7919 % 2**14)[high % 3]
-        inverse = operations.scaled_reciprocal((mantissa, 0), care)
-        assert abs(math.ldexp(*inverse) * mantissa - 1) < 2**-bits
-        assert 2**least <= inverse[0] < 2**30
+        inverse = operations.scaled_reciprocal((mantissa, 30), care)
+        assert abs(worth(inverse) * mantissa - 1) < 2**-bits
+        assert is_normal(inverse)
 
 
 @given(st.integers(-WORD, WORD), st.integers(-WORD, WORD))
 def test_mul_high_is_within_the_error_that_proofs_allow_it(a, b):
     assert abs(operations.mul_high(a, b) - Fraction(a * b, 2**32)) <= Fraction(3, 4)
+
+
+@pytest.mark.parametrize("care", [Care.LOOSE, Care.ROUGH])
+@given(st.randoms(use_true_random=False))
+def test_a_loose_sum_lacks_two_bits_at_most_and_can_be_negated(care, rng):
+    _, a, b = with_slack(2)(rng)
+    for pair in ((a, b), ((-(2**29), 0), (-(2**29), 0))):
+        total = operations.scaled_add(*pair, care)
+        assert total == ZERO or 2**27 <= abs(total[0]) < 2**30

@@ -207,8 +207,8 @@ class Integers(Dialect):
                 node.value
             ):
                 return self.call(f"{op.name}_{Care(int(node.number)).name}".lower(), *args, *flag)
-            case Op.TO_SCALED if node.args[0].magnitude > INT32_MAX:
-                return self.call("to_scaled64", *args)
+            case Op.TO_SCALED:
+                return self._to_scaled(args[0], int(node.args[0].magnitude).bit_length())
             case Op.QUOTIENT | Op.ROOT:
                 value = self.call(op.name.lower(), *args, *[str(node.value)] * (op is Op.QUOTIENT))
                 return value if is_wide(node) else value.cast(result)
@@ -219,6 +219,15 @@ class Integers(Dialect):
             case _:
                 return self.call(op.name.lower(), *args, *flag)
         return value.cast(result) if wide and not is_wide(node) else value
+
+    def _to_scaled(self, x: Expression, bits: int) -> Expression:
+        """The leading bits that its range leaves empty need not be counted."""
+        if bits <= 30 and self.costs.counts_zeros:
+            return self.call("scaled_normalise", self.call("pack", x, "30"))
+        if bits < 30:
+            full = f"{x.within(Binding.UNARY)} * {1 << 30 - bits}"
+            return self.call("normalise", full, str(bits))
+        return self.call("to_scaled64" if bits > 31 else "to_scaled", x)
 
     def _factor(self, k: int, ctype: str) -> str:
         is_unsigned, ones = ctype.startswith("u"), (k ^ 3 * k).bit_count()  # in signed digits

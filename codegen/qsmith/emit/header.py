@@ -196,7 +196,7 @@ class Describer:
             elif variable.kind is Kind.SCALED:
                 notes.append(
                     label * (len(item.variables) > 1)
-                    + f"mantissa * 2^exponent * {step_text(variable.unit)}"
+                    + f"mantissa * 2^(exponent - 30) * {step_text(variable.unit)}"
                 )
         return Description(declaration(item), notes)
 

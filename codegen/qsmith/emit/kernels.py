@@ -19,6 +19,7 @@ KERNELS: Mapping[str, tuple[str, ...]] = {
     "mul": ("round",),
     "mul_long": ("mul_wide",),
     "mul_saturated": (),
+    "mul_top": (),
     "scaled_limit": ("scaled_less", "normalise"),
     "mul_high": ("round",),
     "normalise": ("pack",),
@@ -26,7 +27,7 @@ KERNELS: Mapping[str, tuple[str, ...]] = {
     "scaled_normalise": ("normalise", "mantissa", "exponent"),
     "to_scaled": ("normalise",),
     "to_scaled64": ("normalise",),
-    "scaled_times_wide": ("shift", "mantissa", "exponent"),
+    "scaled_times_wide": ("shift", "mul_top", "mantissa", "exponent"),
     "to_fixed": ("shift", "mantissa", "exponent"),
     "to_wide": ("shift", "mantissa", "exponent"),
     "scaled_times_short": ("shift", "round", "mantissa", "exponent"),
@@ -37,9 +38,13 @@ KERNELS: Mapping[str, tuple[str, ...]] = {
     "scaled_less": ("mantissa", "exponent"),
     "scaled_mul": ("pack", "round", "mantissa", "exponent"),
     "scaled_add": ("normalise", "mantissa", "exponent"),
-    **{f"scaled_mul_{c}": ("pack", "mantissa", "exponent") for c in ("rough", "short", "wide")},
-    **{f"scaled_reciprocal_{c}": ("pack", "mantissa", "exponent") for c in ("short", "wide_short")},
-    "scaled_reciprocal_wide": ("pack", "round", "mantissa", "exponent"),
+    **{f"scaled_mul_{c}": ("pack", "mantissa", "exponent") for c in ("rough", "short")},
+    "scaled_mul_wide": ("pack", "mul_top", "mantissa", "exponent"),
+    **{
+        f"scaled_reciprocal_{care}": ("pack", "mantissa", "exponent")
+        for care in ("rough", "short", "wide_short")
+    },
+    "scaled_reciprocal_wide": ("pack", "mul_top", "mantissa", "exponent"),
     "scaled_add_rough": ("normalise", "mantissa", "exponent"),
     "scaled_add_loose": ("normalise", "mantissa", "exponent"),
     "scaled_reciprocal": ("pack", "round", "mantissa", "exponent"),
@@ -54,6 +59,7 @@ _MULTIPLY_BY_CONSTANTS = {
     "scaled_mul_rough",
     "scaled_mul_short",
     "scaled_reciprocal",
+    "scaled_reciprocal_rough",
     "scaled_reciprocal_short",
 }
 

@@ -24,7 +24,7 @@ from qsmith.emit.saved_layout import (
 )
 from qsmith.errors import DataError
 from qsmith.graph.program import Kind, Variable
-from qsmith.lowering.operations import MAX_EXPONENT, ZERO, scaled_constant
+from qsmith.lowering.operations import MAX_EXPONENT, POINT, ZERO, scaled_constant
 from qsmith.spec.signal import Floats, element_name
 
 States = dict[str, Floats]
@@ -43,7 +43,7 @@ def decode_state(build: Build, saved: bytes) -> States:
                 "damaged before it was saved."
             )
         if slot.variable.kind is Kind.SCALED:
-            stored = np.ldexp(stored["mantissa"].astype(float), stored["exponent"])
+            stored = np.ldexp(stored["mantissa"].astype(float), stored["exponent"] - POINT)
         _elements(states, slot.variable)[:] = stored * slot.variable.unit
     changed = _change_basis(build, states, to_spec=True)
     known = {name: np.full(state.shape, np.nan) for name, state in states.items()}
@@ -130,7 +130,7 @@ def _stored(build: Build, slot: Slot, values: Floats) -> NDArray[Any]:
     with np.errstate(over="ignore"):
         counts = values / variable.unit
     if variable.kind is Kind.SCALED:
-        hi = 2.0 ** (MAX_EXPONENT + 29)
+        hi = 2.0 ** (MAX_EXPONENT - 1)
         lo, room = -hi, 0.0
     else:
         lo, hi = slot.bounds

@@ -7,7 +7,7 @@ from qsmith.lowering.operations import INT32_MAX, Care
 from qsmith.targets import Target
 
 # Of the full kernel's cost: for a reciprocal, and for a product.
-_SHARES = {Care.SHORT: (0.55, 0.35), Care.WIDE: (0.6, 1.0), Care.WIDE_SHORT: (0.25, 1.0)}
+_SHARES = {Care.SHORT: (0.55, 0.35), Care.WIDE: (0.35, 1.0), Care.WIDE_SHORT: (0.25, 1.0)}
 _AVR_KERNELS = {Op.SCALED_RECIPROCAL: 115, Op.SCALED_SQRT: 178, Op.SCALED_LESS: 19}
 
 
@@ -26,7 +26,7 @@ def splits(a: Node, b: Node, shift: int) -> bool:
 class Costs:
     def __init__(self, target: Target) -> None:
         wide, counts = target.wide_multiply, target.count_leading_zeros
-        self.wide_multiply, self.divide = wide, target.divide
+        self.wide_multiply, self.divide, self.counts_zeros = wide, target.divide, counts
         self.word = 8 if target.is_avr else 32  # bits in a register
         self.shift = 0 if target.free_shift else 1
         self.round = 2 if target.free_shift else 3
@@ -107,6 +107,8 @@ class Costs:
                 return (
                     self._fixed[node.op] * _SHARES[Care(int(node.number))][node.op is Op.SCALED_MUL]
                 )
+            case Op.SCALED_RECIPROCAL if node.value == Care.ROUGH:
+                return 0.7 * self._fixed[node.op]
             case Op.SCALED_ADD | Op.SCALED_MUL if node.value == Care.ROUGH:
                 return self._fixed[node.op] - self.round
             case Op.SCALED_ADD if not node.slack:

@@ -125,7 +125,7 @@ def _exponential(cx: Context, node: Node) -> Number:
     packed = builder.scaled(
         Op.PACK, builder.clamped(mantissa, 2**29, SATURATED - 1), builder.floored(counts, bits)
     )
-    return settled(cx, node, Scaled(packed, 2.0**-29))
+    return settled(cx, node, Scaled(packed, 2.0))
 
 
 def _logarithm(cx: Context, node: Node) -> Fixed:
@@ -135,7 +135,7 @@ def _logarithm(cx: Context, node: Node) -> Fixed:
     table = _table(cx, node.curve.table, (1, 2), 1 / _ARGUMENT, 1.0, error)
     positive = builder.limit(mantissa, 2**29, SATURATED, Flag.DOMAIN)
     fraction = builder.looked_up(table, positive)
-    offset = 29 + math.log2(value.unit)
+    offset = math.log2(value.unit) - 1
     size = max(abs(end + offset) for end in (exponent.lo, exponent.hi + 1))
     unit = max(fit(size * 1.01, 1.0), table.unit)
     terms = [(1.0, Fixed(exponent, 1.0), math.inf), (1.0, Fixed(fraction, table.unit), 1.0)]

@@ -203,7 +203,6 @@ class IntegerBuilder(Builder):
         slacks = [arg.slack for arg in args]
         slack = sum(slacks) + 1 if op is Op.SCALED_MUL else max(slacks) * (op in _KEEP_SLACK)
         slack = LOOSE_SUM * bool(value) if op is Op.SCALED_ADD else slack
-        slack += op is Op.SCALED_RECIPROCAL and value == Care.SHORT
         node = self.share(op, Kind.SCALED, args, value=value, flag=flag, lo=lo, hi=hi, slack=slack)
         is_final = op in (Op.SCALED_NORMALISE, Op.SCALED_HOLD) or node.magnitude <= _EXPONENT_LIMIT
         return node if is_final else self.held(node)
@@ -214,8 +213,10 @@ class IntegerBuilder(Builder):
             return Care.ROUGH if is_rough else Care.LOOSE if self.slack > LOOSE_SUM else Care.FULL
         if op is Op.SCALED_RECIPROCAL and self.spare >= _SPARE_HALF - 1:
             return Care.WIDE_SHORT if self.costs.divide else Care.SHORT
+        if op is Op.SCALED_RECIPROCAL and self.costs.divide:
+            return Care.WIDE if self.slack > 1 else Care.FULL
         if op is Op.SCALED_RECIPROCAL:
-            return Care.WIDE if self.costs.divide else Care.FULL
+            return Care.ROUGH if self.slack > LOOSE_SUM else Care.FULL
         if wide and self.slack > 1:
             return Care.WIDE
         if op is Op.SCALED_MUL and self.spare >= _SPARE_HALF + max(x.slack for x in args):
@@ -223,6 +224,8 @@ class IntegerBuilder(Builder):
         return Care.ROUGH if is_rough and op is Op.SCALED_MUL else Care.FULL
 
     def _normal(self, x: Node) -> Node:
+        if x.slack and x.op in (Op.SCALED_NEGATE, Op.SCALED_SHIFT):  # other users then share it
+            return self.scaled(x.op, self._normal(x.args[0]), value=int(x.number))
         return self.scaled(Op.SCALED_NORMALISE, x) if x.slack else x
 
     def _best_known(self, x: Node) -> Node:
@@ -259,19 +262,19 @@ def _exponents(op: Op, args: list[Interval], shift: int) -> Interval:
     a, b = args[0], args[-1]
     match op:
         case Op.TO_SCALED:
-            return -29, 2 if intervals.magnitude(a) <= INT32_MAX else 34
+            return 1, 32 if intervals.magnitude(a) <= INT32_MAX else 64
         case Op.PACK:
             return b
         case Op.SCALED_MUL:
-            return a[0] + b[0] + 30, a[1] + b[1] + 30
+            return a[0] + b[0], a[1] + b[1]
         case Op.SCALED_NORMALISE:
             return a[0] - MOST_SLACK - 1, a[1]
         case Op.SCALED_ADD:
             return min(a[0], b[0]) - 30, max(a[1], b[1]) + 1
         case Op.SCALED_RECIPROCAL:
-            return -60 - a[1], -58 - a[0]
+            return -a[1], 2 - a[0]
         case Op.SCALED_SQRT:
-            return a[0] // 2 - 17, a[1] // 2 - 12
+            return a[0] // 2 - 2, a[1] // 2 + 3
         case Op.SCALED_HOLD:
             return -MAX_EXPONENT, MAX_EXPONENT
         case Op.SCALED_LIMIT:

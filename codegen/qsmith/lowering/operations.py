@@ -17,12 +17,16 @@ WORD = 2**31 - 2**16
 WIDE = 2**62
 SATURATED = 2**30  # where a scaled number stops when it becomes an integer
 
-# A scaled number is mantissa × 2^exponent, with 2^29 <= |mantissa| < 2^30, or else is ZERO.
+# A scaled number is mantissa / 2^POINT × 2^exponent, with 2^29 <= |mantissa| < 2^30, or else ZERO.
 # A product or a sum may be left a few bits short of that, until an operation needs the normal form.
 Pair = tuple[int, int]
+POINT = 30  # so that the exponent of a product is the plain sum
 ZERO: Pair = (0, -(2**20))
 LOOSE_SUM = 2  # the slack of a sum that need not keep every bit
+# The leading five bits of such a sum that stays as it is. -8 could be -2^30, which is too long.
+LOOSE_TOPS = (*range(-7, -1), *range(1, 8))
 MAX_EXPONENT = 500  # of a stored one
+USUAL_EXPONENTS = 200  # below a bound's; few enough to test with 8-bit constants
 
 
 def round_shift(x: Any, shift: int) -> Any:
@@ -37,7 +41,7 @@ def mul_high(a: Any, b: Any) -> Any:
     return a_high * b_high + round_shift(cross, 16)
 
 
-def normalised(x: int, exponent: int = 0) -> Pair:
+def normalised(x: int, exponent: int = POINT) -> Pair:
     if x == 0:
         return ZERO
     shift = 30 - abs(x).bit_length()
@@ -47,7 +51,7 @@ def normalised(x: int, exponent: int = 0) -> Pair:
 
 def scaled_constant(value: float) -> Pair:
     mantissa, exponent = math.frexp(value)
-    return normalised(round(mantissa * 2**30), exponent - 30)
+    return normalised(round(mantissa * 2**POINT), exponent)
 
 
 def shift_saturated(x: int, shift: int, most: int = SATURATED) -> int:
@@ -70,12 +74,12 @@ class Care(enum.IntEnum):
 def scaled_mul(a: Pair, b: Pair, care: int = Care.FULL) -> Pair:
     a_high, a_low, b_high, b_low = *divmod(a[0], 1 << 15), *divmod(b[0], 1 << 15)
     if care == Care.SHORT:  # two halves of -2^15 would give 2^30, which is too long
-        return a_high * (b_high + (b_high < 0)), a[1] + b[1] + 30
+        return a_high * (b_high + (b_high < 0)), a[1] + b[1]
     if care == Care.WIDE:
-        return a[0] * b[0] >> 30, a[1] + b[1] + 30
+        return a[0] * b[0] >> 30, a[1] + b[1]
     cross = a_high * b_low + a_low * b_high
     carry = cross >> 15 if care == Care.ROUGH else round_shift(cross, 15)
-    return a_high * b_high + carry, a[1] + b[1] + 30
+    return a_high * b_high + carry, a[1] + b[1]
 
 
 def scaled_add(a: Pair, b: Pair, care: int = Care.FULL) -> Pair:
@@ -83,10 +87,9 @@ def scaled_add(a: Pair, b: Pair, care: int = Care.FULL) -> Pair:
     total, gap = large[0], large[1] - small[1]
     if gap < 31:
         total += small[0] >> gap if care == Care.ROUGH else round_shift(small[0], gap)
-    lacking = 30 - abs(total).bit_length()
-    return (
-        (total, large[1]) if 0 <= lacking <= LOOSE_SUM * bool(care) else normalised(total, large[1])
-    )
+    if care and total >> 29 - LOOSE_SUM in LOOSE_TOPS:
+        return total, large[1]
+    return normalised(total, large[1])
 
 
 def scaled_less(a: Pair, b: Pair) -> bool:
@@ -99,19 +102,25 @@ def scaled_reciprocal(a: Pair, care: int = Care.FULL) -> Pair:
     """16 bits by a division or by two Newton steps; then, unless short, a step on all 30."""
     if a[0] == 0:
         return ZERO
-    high, low = divmod(abs(a[0]), 1 << 14)
+    sign, size = (1 if a[0] > 0 else -1), abs(a[0])
+    high, low = divmod(size, 1 << 14)
     guess = 92521 - (high * 61681 >> 16)  # 2^31 / high, by 48/17 - 32/17·x
-    for _ in range(2):
-        guess = guess * (2**32 - high * guess >> 16) >> 15
+    guess = guess * (2**32 - high * guess >> 16) >> 15
+    guess += guess * (2**31 - high * guess >> 12) >> 19
     guess = INT32_MAX // high if care in (Care.WIDE, Care.WIDE_SHORT) else guess
     if care in (Care.SHORT, Care.WIDE_SHORT):
-        return (guess if a[0] > 0 else -guess) << 14, -59 - a[1]
+        return sign * guess << 14, 1 - a[1]
+    if care != Care.FULL:  # one product is enough for 27 bits
+        cut = 0 if care == Care.WIDE else 15
+        return sign * ((guess << 14) + ((2**45 - size * guess >> cut) * guess >> 31 - cut)), 1 - a[
+            1
+        ]
     residual = (2**31 - high * guess << 10) - (low * guess >> 4)
     residual_high, residual_low = divmod(residual, 1 << 14)
     residual_low += residual_high * residual_high >> 13
     correction = residual_high * guess + (residual_low * guess >> 14)
     inverse = min(max((guess << 14) + round_shift(correction, 13), 2**29), 2**30 - 1)
-    return (inverse if a[0] > 0 else -inverse), -59 - a[1]
+    return sign * inverse, 1 - a[1]
 
 
 def scaled_sqrt(a: Pair) -> Pair:
@@ -126,13 +135,14 @@ def scaled_sqrt(a: Pair) -> Pair:
     root = min(high * inverse >> 14, 65535)
     residual_high, residual_low = divmod(square - root * root, 16)
     correction = residual_high * inverse + (residual_low * inverse >> 4)
-    return normalised((root << 14) + round_shift(correction, 13), exponent // 2 - 14)
+    return normalised((root << 14) + round_shift(correction, 13), exponent // 2 + 1)
 
 
 def scaled_limit(a: Pair, lo: Pair, hi: Pair) -> tuple[Pair, bool]:
     """The result, which is fit to store, and whether it was clamped."""
     top = min(lo[1], hi[1]) if lo[0] < 0 else hi[1]
-    if lo[0] <= 0 < hi[0] and -MAX_EXPONENT <= a[1] < top and (lo[0] < 0 or a[0] >= 0):
+    is_usual = max(-MAX_EXPONENT, top - USUAL_EXPONENTS) <= a[1] < top
+    if lo[0] <= 0 < hi[0] and is_usual and (lo[0] < 0 or a[0] >= 0):
         return a, False
     a = normalised(*a)
     a = ZERO if a[1] < -MAX_EXPONENT else a
@@ -174,12 +184,12 @@ DEFINITIONS: dict[Op, Callable[..., Any]] = {
     Op.QUOTIENT: lambda bits, a: (1 << bits) // a,
     Op.ROOT: lambda _, a: math.isqrt(a),
     Op.TO_SCALED: lambda _, a: normalised(a),
-    Op.TO_FIXED: lambda _, a: shift_saturated(*a),
-    Op.TO_WIDE: lambda _, a: shift_saturated(a[0], a[1], WIDE),
+    Op.TO_FIXED: lambda _, a: shift_saturated(a[0], a[1] - POINT),
+    Op.TO_WIDE: lambda _, a: shift_saturated(a[0], a[1] - POINT, WIDE),
     Op.SCALED_TIMES: lambda care, a, x: shift_saturated(
-        a[0] * x >> 31 if care == Care.WIDE else mul_high(2 * a[0], x), a[1] + 31
+        a[0] * x >> 31 if care == Care.WIDE else mul_high(2 * a[0], x), a[1] + 1
     ),
-    Op.SCALED_TIMES_SHORT: lambda _, a, x: shift_saturated(round_shift(a[0], 15) * x, a[1] + 15),
+    Op.SCALED_TIMES_SHORT: lambda _, a, x: shift_saturated(round_shift(a[0], 15) * x, a[1] - 15),
     Op.SCALED_NORMALISE: lambda _, a: normalised(*a),
     Op.SCALED_SHIFT: lambda shift, a: (a[0], a[1] + shift),
     Op.SCALED_NEGATE: lambda _, a: (-a[0], a[1]),

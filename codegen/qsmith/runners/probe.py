@@ -15,6 +15,7 @@ from qsmith.emit.interface import Field, Interface
 from qsmith.emit.module import FLAGS_DTYPE, CModule, Member, packed_dtype, struct_dtype
 from qsmith.emit.saved_layout import HEAD
 from qsmith.graph.program import Kind, Variable
+from qsmith.lowering.operations import POINT
 from qsmith.runners.compiled import decode, encode, encode_start
 from qsmith.runners.harness import DECLARATIONS, harnessed_files
 from qsmith.runners.host import load_library
@@ -110,7 +111,7 @@ def saved_struct(interface: Interface, saved: bytes) -> np.void:
 def worth(number: Any, unit: float) -> float:
     """Of an integer, or of a mantissa and its exponent."""
     if isinstance(number, tuple):
-        return math.ldexp(number[0], min(number[1], 900)) * unit
+        return math.ldexp(number[0], min(number[1], 900) - POINT) * unit
     return float(number) * unit
 
 
