@@ -185,6 +185,7 @@ def test_the_filter_passes_its_own_scenarios():
 
 def test_every_core_gives_the_same_bits():
     assert_same_bits(plane, journey(40, missing=0.3)[1])
+    assert_same_bits(plane, journey(40, missing=0.3)[1], target="cortex-m3")  # with assembly
 
 
 def test_the_c_is_clean_and_sound(tmp_path):
