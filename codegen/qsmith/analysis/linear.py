@@ -107,7 +107,38 @@ class System:
         return drives, gains
 
     def extremes(self, rows: Sequence[Row], merge_noise: bool = False) -> list[Interval]:
-        """The least and the greatest value that each row takes on any step, for any drives."""
+        """The least and the greatest value that each row takes on any step, for any drives.
+
+        A row that copies a state takes that state's values, so a delay line has one response.
+        """
+        copies = {s: source for s, row in self.updates.items() if (source := self._copied(row))}
+        wanted = filter(None, map(self._copied, rows))
+        needed = ancestors(wanted, lambda s: [copies[s]] if s in copies else [])
+        heads = [state for state in needed if state not in copies]
+        others = [row for row in rows if not self._copied(row)]
+        found = iter(
+            self._by_response([*map(self.updates.__getitem__, heads), *others], merge_noise)
+        )
+        spans = {state: next(found) for state in heads}
+
+        def delayed(row: Row, source: Symbol) -> Interval:
+            first = intervals.weighted(((w, self.first_spans[s]) for s, w in row[0].items()), 0)
+            return intervals.hull(first, spans[source])
+
+        for state in needed:
+            line = ancestors([state], lambda s: [] if s in spans else [copies[s]])
+            for tap in reversed(line[:-1]):
+                spans[tap] = delayed(self.updates[tap], copies[tap])
+        return [delayed(row, s) if (s := self._copied(row)) else next(found) for row in rows]
+
+    def _copied(self, row: Row) -> Symbol | None:
+        """The state whose old value the row is, after the first step."""
+        if list(row[1].values()) != [1]:
+            return None
+        (symbol,) = row[1]
+        return symbol if symbol in self.updates else None
+
+    def _by_response(self, rows: Sequence[Row], merge_noise: bool) -> list[Interval]:
         states, first_drives, drives = self.behind(rows)
         updates = [self.updates[state] for state in states]
         at_first = _Drive([form for form, _ in rows], first_drives, self.first_spans)
