@@ -156,11 +156,13 @@ def failed_claims(program: Program) -> list[Node]:
         failed = [node for node in failed if node in doubts_at_once]
     for _ in range(3 if failed else 0):
         current = model(program, _NOTHING, states)
-        doubts = [(node, form) for node in failed for form in current.later.doubts.get(node, ())]
+        given_up = current.later.given_up
+        open_claims = (node for node in failed if node not in given_up)
+        doubts = [(n, form) for n in open_claims for form in current.later.doubts.get(n, ())]
         # On the first step a value has no state behind it, so its span is as tight as can be.
         rows = [({ONE: (node.lo + node.hi) / 2}, form) for node, form in doubts]
         spans = _tightened(current, rows, [EVERYTHING] * len(rows))
-        beyond = {
+        beyond = given_up | {
             n
             for (n, _), s in zip(doubts, spans, strict=True)
             if not intervals.within(s, (n.lo, n.hi))

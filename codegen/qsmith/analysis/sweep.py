@@ -19,6 +19,9 @@ from qsmith.spec.flags import Flag
 _DECISION_BLUR = 2.0**-8
 _SELF_BOUNDED = (Op.MUL_SATURATED, Op.CURVE, Op.LOW_BITS, Op.SIGNED_BITS, Op.QUOTIENT, Op.ROOT)
 _MAX_OPAQUE = 6  # a long sum of unrelated symbols tells no more than its span
+# Terms in one sweep. A loop that keeps or rescales its running sum would need the square of its
+# passes, so beyond these a claim fails, or a value is bounded by intervals alone.
+_MAX_DOUBTED, _MAX_RESCALED = 1 << 21, 1 << 22
 _MAX_EVALUATED = 200  # a longer form is bounded by plain intervals, to keep sweeps linear in time
 
 
@@ -63,7 +66,8 @@ def exactly(number: float) -> Abstract:
 
 def combine(terms: Iterable[tuple[float, Form]]) -> Form:
     total: Form = {}
-    for weight, form in terms:
+    # A long running sum goes first, where it is copied whole.
+    for weight, form in sorted(terms, key=lambda term: len(term[1]) <= _MAX_EVALUATED):
         if not total and weight == 1:
             total = form.copy()
             continue
@@ -90,6 +94,8 @@ class Sweep:
         self.values: dict[Node, Abstract] = {}  # from each node's last run
         self.hulls: dict[Node, Interval] = {}  # over all its runs
         self.doubts: dict[Node, list[Form]] = {}  # the runs whose span exceeds what is claimed
+        self.given_up: set[Node] = set()  # those with too many such runs to keep
+        self._doubted = self._rescaled = 0  # terms so far
         self._sign = -1 if first else 1  # keeps the first step's symbols apart
         self._exits: list[list[tuple[Abstract, dict[Cell, Abstract]]]] = []
         self._block(program.body)
@@ -114,7 +120,10 @@ class Sweep:
     def _note(self, node: Node, value: Abstract) -> None:
         self.values[node] = value
         if node.claimed and not intervals.within(value.span, (node.lo, node.hi)):
-            self.doubts.setdefault(node, []).append(value.form)
+            self._doubted += len(value.form)
+            if self._doubted > _MAX_DOUBTED:
+                self.given_up.add(node)
+            self.doubts.setdefault(node, []).extend([value.form] * (node not in self.given_up))
         (lo, hi), (least, most) = value.span, self.hulls.get(node, value.span)
         self.hulls[node] = min(lo, least), max(hi, most)
 
@@ -135,6 +144,15 @@ class Sweep:
         self.parents[symbol] = {parent for arg in args for parent in arg.form}
         return Abstract({symbol: 1.0}, span)
 
+    def _is_too_long(self, node: Node, terms: list[tuple[float, Abstract]]) -> bool:
+        """Whether loops have rescaled a growing sum for longer than a proof is worth."""
+        rescaled = sum(len(a.form) for w, a in terms if w != 1 and len(a.form) > _MAX_EVALUATED)
+        if not rescaled or node not in self.values:
+            return False
+        if sum(len(arg.form) for _, arg in terms) > len(self.values[node].form):
+            self._rescaled += rescaled
+        return self._rescaled > _MAX_RESCALED
+
     def _linear(
         self,
         node: Node,
@@ -148,6 +166,9 @@ class Sweep:
             noise = (0.0, 0.0)
         if noise is not None:
             terms = [*terms, (1, Abstract({self._fresh(Origin.NOISE, node, noise): 1.0}, noise))]
+        if self._is_too_long(node, terms):
+            span = intervals.weighted(((w, arg.span) for w, arg in terms), 0.0)
+            return self._opaque(node, span, [arg for _, arg in terms])
         form = combine((weight, arg.form) for weight, arg in terms)
         if len(form) == _MAX_OPAQUE and all(s.origin is Origin.OPAQUE for s in form):
             span = intervals.weighted(((c, self.spans[symbol]) for symbol, c in form.items()), 0.0)
