@@ -11,8 +11,8 @@ from qsmith.analysis.dependence import multiplicative
 from qsmith.analysis.guide import Ranges, Weight, coarse
 from qsmith.analysis.linear import Model, Row, System, matrix, model
 from qsmith.analysis.ranges import derive_ranges, is_finite, limits
-from qsmith.analysis.response import Response, dense
-from qsmith.analysis.sweep import ONE, Assumptions, Cell, Origin, combine
+from qsmith.analysis.response import dense
+from qsmith.analysis.sweep import ONE, Assumptions, Cell, Form, Origin, combine
 from qsmith.graph import intervals
 from qsmith.graph.intervals import Interval
 from qsmith.graph.program import Kind, Node, Op, Program, Role, Variable
@@ -77,11 +77,13 @@ class LinearView:
     def _node_gains(self, rows: Sequence[Row]) -> dict[Node, np.ndarray]:
         """The ℓ1 norm from each operation's result to each row."""
         drives, gains = self.model.system.gains(rows)
-        found: dict[Node, np.ndarray] = {}
-        for drive, column in zip(drives, gains.T, strict=True):
+        noises: dict[Node, Form] = {}
+        for drive in drives:
             if drive.origin is Origin.NOISE and isinstance(drive.owner, Node):
-                found[drive.owner] = found.get(drive.owner, 0.0) + column
-        return found
+                noises.setdefault(drive.owner, {})[drive] = 1.0
+        return dict(
+            zip(noises, dense(matrix(list(noises.values()), drives) @ gains.T), strict=True)
+        )
 
     def weights(self, tolerances: Mapping[Cell, float]) -> dict[Node | Variable, Weight]:
         if not self.linear:
@@ -137,10 +139,9 @@ class LinearView:
         states, _, drives = system.behind(rows)
         inputs = [drive for drive in drives if drive.origin is Origin.INPUT]
         later = [form for _, form in rows]
-        energy = (dense(matrix(later, inputs)) ** 2).sum(1)
+        energy = (matrix(later, inputs) ** 2).sum(1)
         if states and inputs:
-            B = matrix([system.updates[state][1] for state in states], inputs)
-            for block in Response(system.transition(states), B, matrix(later, states)):
+            for block in system.response(states, inputs, later)[0]:
                 energy += np.einsum("rkc,rkc->r", block, block)
         return dict(zip(self.linear, np.sqrt(energy / 12).tolist(), strict=True))
 

@@ -8,14 +8,13 @@ from dataclasses import dataclass
 
 import numpy as np
 import scipy.sparse
+from numpy.typing import NDArray
 
+from qsmith.analysis.channels import Channels
 from qsmith.analysis.response import (
-    STABILITY_MARGIN,
     Matrix,
     Response,
-    dense,
-    feedback_loops,
-    pole_radius,
+    slow_loops,
 )
 from qsmith.analysis.sweep import (
     ONE,
@@ -80,9 +79,8 @@ class System:
     def unstable_loops(self) -> list[tuple[list[Symbol], float]]:
         """Groups of states whose response does not die away, each with its largest pole."""
         states = list(self.updates)
-        A = self.transition(states)
-        loops = [(loop, pole_radius(A, loop)) for loop in (feedback_loops(A) if states else [])]
-        return [([states[i] for i in loop], r) for loop, r in loops if r > 1 - STABILITY_MARGIN]
+        loops = slow_loops(self.transition(states)) if states else []
+        return [([states[i] for i in loop], radius) for loop, radius in loops]
 
     def unbounded(self) -> set[Symbol]:
         """The symbols that no ℓ1 norm bounds."""
@@ -96,15 +94,25 @@ class System:
                 followers.setdefault(symbol, []).append(state)
         return set(ancestors(start, lambda symbol: followers.get(symbol, ())))
 
-    def gains(self, rows: Sequence[Row]) -> tuple[list[Symbol], Floats]:
+    def gains(self, rows: Sequence[Row]) -> tuple[list[Symbol], Matrix]:
         """The drives, and the ℓ1 norm from each to each row, leaving out the first step."""
         states, _, drives = self.behind(rows)
         later = [form for _, form in rows]
-        gains = abs(dense(matrix(later, drives)))
+        gains = abs(matrix(later, drives))
         if states and drives:
-            B = matrix([self.updates[state][1] for state in states], drives)
-            gains += Response(self.transition(states), B, matrix(later, states)).gains()
+            response, columns = self.response(states, drives, later)
+            seen = columns >= 0
+            entries = response.gains()[seen], (seen.nonzero()[0], columns[seen])
+            gains = gains + scipy.sparse.csr_array(entries, shape=gains.shape)
         return drives, gains
+
+    def response(
+        self, states: Sequence[Symbol], drives: Sequence[Symbol], forms: Sequence[Form]
+    ) -> tuple[Response, NDArray[np.int64]]:
+        """Through the states, and which drive each form sees in each of its columns."""
+        A, C = self.transition(states), matrix(forms, states)
+        B, columns = Channels(A, C).packed(matrix([self.updates[s][1] for s in states], drives))
+        return Response(A, B, C), columns
 
     def extremes(self, rows: Sequence[Row], merge_noise: bool = False) -> list[Interval]:
         """The least and the greatest value that each row takes on any step, for any drives.
@@ -147,12 +155,10 @@ class System:
         push = _Drive([form for _, form in updates], drives, self.spans)
         lo, hi = np.zeros(len(rows)), np.zeros(len(rows))
         if states:
-            lo, hi = _envelope(
-                self.transition(states),
-                start.columns(merge_noise),
-                push.columns(merge_noise),
-                matrix([form for _, form in rows], states),
-            )
+            A, C = self.transition(states), matrix([form for _, form in rows], states)
+            channels = Channels(A, C)
+            first, later = (drive.columns(channels, merge_noise) for drive in (start, push))
+            lo, hi = _envelope(A, first, later, C)
         lo = np.minimum(at_first.middle - at_first.radius, lo + direct.middle - direct.radius)
         hi = np.maximum(at_first.middle + at_first.radius, hi + direct.middle + direct.radius)
         return list(zip(lo.tolist(), hi.tolist(), strict=True))
@@ -171,13 +177,14 @@ class _Drive:
         self.swings = weights.multiply((hi - lo) / 2).tocsc()
         self.radius = abs(self.swings).sum(1)
 
-    def columns(self, merge_noise: bool) -> Floats:
+    def columns(self, channels: Channels, merge_noise: bool) -> Floats:
         """The fixed part first. Merged, each state has one noise column: looser, but quicker."""
         swings = self.swings
         if merge_noise:
             noise = scipy.sparse.diags_array(abs(swings[:, self.is_noise]).sum(1), format="csc")
             swings = scipy.sparse.hstack([swings[:, ~self.is_noise], noise], format="csc")
-        return np.column_stack([self.middle, dense(swings[:, abs(swings).sum(0) > 0])])
+        swings.eliminate_zeros()
+        return np.column_stack([self.middle, channels.packed(swings)[0]])
 
 
 def _envelope(A: Matrix, start: Floats, push: Floats, C: Matrix) -> tuple[Floats, Floats]:

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 import scipy.linalg
 import scipy.sparse
+import scipy.sparse.linalg
 from scipy.sparse.csgraph import connected_components
 
 from qsmith.spec.signal import Floats
@@ -33,9 +35,29 @@ def feedback_loops(A: Matrix) -> list[list[int]]:
     return sorted(group for group in groups if len(group) > 1 or diagonal[group[0]])
 
 
-def pole_radius(A: Matrix, group: list[int]) -> float:
-    block = scipy.sparse.csr_array(A)[group][:, group].toarray()
-    return float(abs(np.linalg.eigvals(block)).max())
+def slow_loops(A: Matrix) -> list[tuple[list[int], float]]:
+    """The feedback loops whose response does not die away, each with its largest pole."""
+    diagonal, found = abs(A.diagonal()), []
+    for loop in feedback_loops(A):
+        radius = float(diagonal[loop[0]]) if len(loop) == 1 else _pole_radius(A[loop][:, loop])
+        if radius > 1 - STABILITY_MARGIN:
+            found.append((loop, radius))
+    return found
+
+
+def _pole_radius(loop: Matrix) -> float:
+    """Or for a long loop, such as an echo, a bound that is enough to show it stable."""
+    size, most = loop.shape[0], 1 - STABILITY_MARGIN
+    if size > _MAX_DENSE and loop.count_nonzero() == size:  # a plain ring
+        return float(np.exp(np.log(abs(loop.data[loop.data != 0])).mean()))
+    if size > _MAX_DENSE:
+        # No pole is larger than the most by which |A| stretches any one positive vector.
+        leak = scipy.sparse.csc_array(most * scipy.sparse.eye_array(size) - abs(loop))
+        with warnings.catch_warnings(action="ignore"):  # if it is singular, the vector is NaN
+            vector = scipy.sparse.linalg.spsolve(leak, np.ones(size))
+        if (vector > 0).all() and (stretch := (abs(loop) @ vector / vector).max()) <= most:
+            return float(stretch)
+    return float(abs(np.linalg.eigvals(loop.toarray())).max())
 
 
 def dense(matrix: Matrix) -> Floats:
@@ -80,7 +102,10 @@ def _squares(A: Matrix, B: Matrix) -> tuple[list[Matrix], Floats]:
     Small means a norm of at most ½ once each state is scaled to its own size. Unscaled, states
     twenty decades apart would make every norm useless.
     """
-    power, squares, energy, sizes = A, [], B @ B.T, np.zeros(A.shape[0])
+    power, squares, sizes = A, [], np.zeros(A.shape[0])
+    # Any sizes give a sound bound. In a large system, drives taken apart keep it sparse.
+    is_large = scipy.sparse.issparse(A)
+    energy = scipy.sparse.diags_array(_squared_norms(B, 1), format="csr") if is_large else B @ B.T
     for _ in range(_MAX_SQUARINGS):
         squares.append(power)
         sizes = np.maximum(sizes, np.sqrt(abs(energy.diagonal())))

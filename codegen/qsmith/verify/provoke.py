@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 import numpy as np
+import scipy.sparse
 from numpy.typing import NDArray
 
 from qsmith.analysis.error_bounds import Comparison, LinearView
@@ -134,7 +135,7 @@ def _effects(A: object, C: object) -> Floats:
     if not size:
         return np.zeros((1, 0))
     longest, blocks = min(_LONGEST, _MOST_WEIGHTS // size), []
-    for block in Response(A, np.eye(size), C):
+    for block in Response(A, scipy.sparse.eye_array(size, format="csr"), C):
         blocks.append(block[0])
         if sum(map(len, blocks)) >= longest:
             break
