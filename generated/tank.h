@@ -15,7 +15,7 @@ extern "C" {
 #endif
 
 /* Changes whenever the code does. */
-#define TANK_HASH 0x9977ffe3UL
+#define TANK_HASH 0x01efef01UL
 /* Steps a second that the spec is written for. */
 #define TANK_RATE_HZ 0.25
 
@@ -72,10 +72,10 @@ typedef struct {
 #define TANK_IN_Y_UNIT "V"
 
 typedef struct {
-    /* [0] count * 2^-26, in [-20, 20]; tolerance 0.0039; error measured up to 8.7e-05 */
-    /* [1] count * 2^-26, in [-20, 20]; tolerance 0.00098; error measured up to 5.7e-05 */
-    /* [2] count * 2^-26, in [-20, 20]; tolerance 0.00098; error measured up to 2.4e-05 */
-    /* [3] count * 2^-26, in [-20, 20]; tolerance 0.00098; error measured up to 3.7e-05 */
+    /* [0] count * 2^-26, in [-20, 20]; tolerance 0.0039; error measured up to 9.8e-05 */
+    /* [1] count * 2^-26, in [-20, 20]; tolerance 0.00098; error measured up to 5.6e-05 */
+    /* [2] count * 2^-26, in [-20, 20]; tolerance 0.00098; error measured up to 2.6e-05 */
+    /* [3] count * 2^-26, in [-20, 20]; tolerance 0.00098; error measured up to 3.6e-05 */
     int32_t theta[4];
     /* count * 2^-21 V, in [-277, 277]; tolerance 0.016; error measured up to 0.00024 */
     int32_t prediction;
@@ -86,7 +86,7 @@ typedef struct {
     /* [2] count * 2.842e-14, in [-52352, 52352]; tolerance 9.3e-10 + 5%; error measured up to
      *   0.0086 */
     /* [3] count * 4.441e-16, in [-50.1, 851]; tolerance 9.3e-10 + 5%; error measured up to
-     *   0.00026 */
+     *   0.00014 */
     int64_t variance[4];
 } tank_output;
 

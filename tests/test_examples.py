@@ -17,6 +17,14 @@ PLACES = ["host", "cortex-m0"]
 # One worker builds each example, for the tests in other files too.
 GROUPS = {"battery": "ekf", "radar": "ekf", "nlms": "lms", "apa": "lms"}
 GROUPED = [pytest.param(n, marks=pytest.mark.xdist_group(GROUPS.get(n, n))) for n in NAMES]
+# The BLAS, NumPy and glibc of an x86 processor without AVX or fused multiply-add.
+OLDER_PROCESSOR = {
+    "OPENBLAS_CORETYPE": "Nehalem",
+    "NPY_DISABLE_CPU_FEATURES": " ".join(
+        np.show_config("dicts")["SIMD Extensions"].get("found", [])
+    ),
+    "GLIBC_TUNABLES": "glibc.cpu.hwcaps=-AVX,-AVX2,-FMA,-FMA4",
+}
 
 
 def python(*arguments, **environment):
@@ -30,10 +38,10 @@ def python(*arguments, **environment):
 
 
 @pytest.mark.parametrize("name", NAMES)
-def test_the_committed_c_is_fresh_with_clang(name):
+def test_the_committed_c_is_fresh_with_clang_on_an_older_processor(name):
     require("clang")
     line = f"-m qsmith generate examples/{name}.py -o generated --check"
-    done = python(*line.split(), CC="clang")
+    done = python(*line.split(), CC="clang", **OLDER_PROCESSOR)
     assert done.returncode == 0, f"Run `make generated`.\n{done.stdout}{done.stderr}"
 
 

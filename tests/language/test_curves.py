@@ -120,6 +120,24 @@ def test_a_table_keeps_its_error_and_its_bounds(lo, width, bits, base):
     assert table.span[0] <= table(x).min() <= table(x).max() <= table.span[1]
 
 
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize(("part", "bits"), [("table", 28), ("table", 22), ("slope", 22)])
+def test_the_last_bit_of_a_function_does_not_reach_its_table(part, bits, seed):
+    random = np.random.default_rng(seed)
+
+    def here(x):
+        return np.tanh(x) * np.exp(x / 3)
+
+    def elsewhere(x):
+        return here(x) + np.spacing(here(x)) * random.integers(-1, 2, x.shape)
+
+    curves = [getattr(Curve("bend", function, -3, 3), part) for function in (here, elsewhere)]
+    first, second = (
+        design_table(curve, -3 * 2**27, 3 * 2**27, 2.0**-27, 1.0, 2.0**-bits, 1) for curve in curves
+    )
+    assert first.stages == second.stages
+
+
 def test_an_angle_wraps_and_is_compared_modulo_a_turn():
     @qs.estimator(
         inputs={"turn": qs.Signal(-90, 90, resolution=0.5)},

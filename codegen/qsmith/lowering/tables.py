@@ -10,10 +10,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from qsmith.analysis.guide import coarse
+from qsmith.graph import intervals
 from qsmith.lowering.numbers import fit
 from qsmith.lowering.operations import INT32_MAX, mul_high
 from qsmith.spec.curves import Curve
-from qsmith.spec.pieces import Pieces, fit_pieces, probes, segments
+from qsmith.spec.pieces import Pieces, fit_pieces, on_grid, probes, segments
 
 SHORT_BITS, LONG_BITS = 16, 30  # of the place within a segment, in each kind of product
 FINEST = 2.0**-28  # of a curve's largest magnitude
@@ -110,10 +112,18 @@ def without_flat_ends(curve: Curve, lo: float, hi: float, error: float) -> tuple
 
 
 @functools.lru_cache(maxsize=4096)
-def _fitted(curve: Curve, lo: float, hi: float, width: float, degree: int) -> tuple[Pieces, float]:
-    pieces = fit_pieces(curve.precise, lo, hi, width, degree)
+def _fitted(
+    curve: Curve, lo: float, hi: float, width: float, degree: int, grid: float
+) -> tuple[Pieces, float]:
+    pieces = fit_pieces(lambda x: on_grid(curve.precise(x), grid), lo, hi, width, degree)
     x = probes(lo, hi, 200 + 8 * degree * len(pieces))
     return pieces, float(abs(pieces(x) - curve.precise(x)).max())
+
+
+def _sample_grid(curve: Curve, lo: float, hi: float, error: float) -> float:
+    """Far below the error, and far above a function's last bits, which its slope magnifies."""
+    finest = FINEST * intervals.magnitude(curve.bounds(lo, hi))
+    return fit(coarse(error / 64 if curve.is_slope else finest / 128), 1.0, 1)
 
 
 def approximations(
@@ -123,10 +133,11 @@ def approximations(
 
     Their width is `base` times a power of two.
     """
+    grid = _sample_grid(curve, lo, hi, error)
     for degree in range(1, _MAX_DEGREE + 1):
         width = fit(hi - lo, base, 1)
         while len(segments(lo, hi, width)) <= _MOST_SEGMENTS:
-            pieces, miss = _fitted(curve, lo, hi, width, degree)
+            pieces, miss = _fitted(curve, lo, hi, width, degree, grid)
             if miss <= error:
                 yield pieces
                 break

@@ -44,6 +44,7 @@ class Curve:
     core: Curve | None = None  # the table behind a reduction
     lag: float = 0.0  # in turns, behind the core
     source: Source = field(default=Source("", 0, "", ""), repr=False)
+    is_slope: bool = False  # the numerical derivative of another
 
     @property
     def table(self) -> Curve:
@@ -91,8 +92,8 @@ class Curve:
 
     @functools.cached_property
     def slope(self) -> Curve:
-        derivative = self.precise.derivative()
-        return Curve(f"{self.name}_slope", derivative, self.lo, self.hi, source=self.source)
+        name, derivative = f"{self.name}_slope", self.precise.derivative()
+        return Curve(name, derivative, self.lo, self.hi, source=self.source, is_slope=True)
 
     @functools.cached_property
     def samples(self) -> tuple[Floats, Floats]:

@@ -12,6 +12,7 @@ import numpy as np
 from qsmith.spec.signal import Floats
 
 Function = Callable[[Any], Any]
+_NODE_STEP = 2.0**-16
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,11 +56,27 @@ def fit_pieces(function: Function, lo: float, hi: float, width: float, degree: i
     """
     knots = np.array(segments(lo, hi, width))[:, None]
     length = min(width, hi - lo)
-    nodes = (1 - np.cos(np.pi * np.arange(degree + 1) / degree)) / 2
+    nodes = on_grid((1 - np.cos(np.pi * np.arange(degree + 1) / degree)) / 2, _NODE_STEP)
     x = np.clip(np.clip(knots * width, lo, hi - length) + length * nodes, lo, hi)
-    powers = (x / width - knots)[..., None] ** np.arange(degree + 1)
-    coefficients = np.linalg.solve(powers, function(x)[..., None])[..., 0]
-    return Pieces(int(knots[0, 0]), width, coefficients)
+    return Pieces(int(knots[0, 0]), width, _through(x / width - knots, function(x)))
+
+
+def _through(t: Floats, y: Floats) -> Floats:
+    """For each row, the polynomial through its points, by Newton's divided differences.
+
+    A table keeps the last bits of its high powers, and LAPACK's differ between processors.
+    """
+    found, degree = np.array(y, float), t.shape[1] - 1
+    for k in range(1, degree + 1):
+        found[:, k:] = (found[:, k:] - found[:, k - 1 : -1]) / (t[:, k:] - t[:, :-k])
+    for k in reversed(range(degree)):
+        found[:, k:-1] -= t[:, k, None] * found[:, k + 1 :]
+    return found
+
+
+def on_grid(x: Floats, step: float) -> Floats:
+    """Without the last bits, in which maths libraries differ. Never -0.0."""
+    return np.rint(x / step) * step + 0.0
 
 
 def probes(lo: float, hi: float, count: int) -> Floats:
