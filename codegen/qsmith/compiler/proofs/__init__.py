@@ -1,1 +1,1 @@
-"""Error bounds of specs with no state, derived on the finished integer program."""
+"""Error bounds of nonlinear specs, derived on the finished integer program."""

@@ -2,21 +2,23 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
+from flint import arb
 
 from qsmith.compiler.ir.operations import Op
 from qsmith.compiler.lowering.tables import LONG_BITS, SHORT_BITS, Table
-from qsmith.compiler.proofs.spans import FLOAT_ERROR, ONE, ZERO, Span
-from qsmith.language.curves import COS, TURN
+from qsmith.compiler.proofs.spans import FLOAT_ERROR, ONE, TINY, ZERO, Span
+from qsmith.compiler.proofs.taylor import Taylor, enclosed, hypergeometric, series_of
+from qsmith.language.curves import COS
 from qsmith.language.elementary import ARCCOS
 
 _CELLS = 1 << 14  # of a table. Between their edges, the second derivative bounds the error
 _OVERHANG = 2.0**-9  # of a table on [0, 1], beyond its ends
 _BINS = 64  # stretches of a table, each with an error of its own
+_ENDLESS = 2048  # an exponent that no float64 has
 
 
 class Smooth(NamedTuple):
@@ -27,16 +29,60 @@ class Smooth(NamedTuple):
     bend: Callable[[Span], Span]
 
 
-def _rising(function: Any) -> Callable[[Span], Span]:
-    return lambda x: Span.around(function(x.lo), function(x.hi), FLOAT_ERROR)
+def _series_of_tanh(x: Any) -> Any:
+    """In the form that keeps a ball narrow on its side of zero."""
+    sign = -1 if x[0].mid() < 0 else 1
+    return sign * (2 / (1 + (-2 * sign * x).exp()) - 1)
+
+
+_EXP2 = Taylor(series_of(lambda x: (x * arb.const_log2()).exp()), -0.5, 0.5)
+_LOG2 = Taylor(series_of(lambda x: x.log() * (1 / arb.const_log2())), 0.75, 1.5)
+_COS = Taylor(series_of(lambda turns: (2 * turns).cos_pi()), 0, 0.5)
+_TANH = Taylor(series_of(_series_of_tanh), -4, 4)
+_ARCTAN = Taylor(series_of(lambda x: x.atan()), 0, 1)
+_ARCCOS_OVER_ROOT = Taylor(hypergeometric(0.5, 0.5, 1.5, lambda: arb(2).sqrt()), 0, 1)
+_LN2, _TURN = enclosed(arb.const_log2), enclosed(lambda: 2 * arb.pi())
+_TWO = Span.of(2)
+
+
+def _rising(at: Callable[[Any], Span]) -> Callable[[Span], Span]:
+    def over(x: Span) -> Span:
+        ends = at(np.array(np.broadcast_arrays(x.lo, x.hi), float))
+        return Span(ends.lo[0], ends.hi[1])
+
+    return over
+
+
+@_rising
+def _exp2(x: Any) -> Span:
+    x = np.clip(x, -_ENDLESS, _ENDLESS)
+    whole = np.rint(x)
+    part, shift = _EXP2(x - whole), np.nan_to_num(whole).astype(np.int32)
+    lo, hi = np.ldexp(part.lo, shift), np.ldexp(part.hi, shift)
+    return Span(np.where(lo < TINY, 0, np.minimum(lo, 1 / TINY)), np.maximum(hi, TINY))
+
+
+@_rising
+def _log2(x: Any) -> Span:
+    whole = np.frexp(x / 1.5)[1]  # which leaves a part about 1, where the logarithm is small
+    found = _LOG2(np.ldexp(x, -whole)) + Span(whole * 1.0, whole * 1.0)
+    return found.unless(x == np.inf, Span(0.0, np.inf))
+
+
+@_rising
+def _tanh(x: Any) -> Span:
+    """Away from zero, it loses no digits as 2 / (1 + exp(−2x)) − 1."""
+    far = _TWO * (ONE + _exp2(-Span(x, x) * _TWO * _LN2.inverse())).inverse() - ONE
+    return _TANH(x).meet(far).meet(Span(-1.0, 1.0).given(x == x))
 
 
 def _cos(turns: Span) -> Span:
-    a, b = np.cos(TURN * turns.lo), np.cos(TURN * turns.hi)
+    a, b = (_COS(abs(x - np.rint(x))) for x in (turns.lo, turns.hi))
     has_peak = np.floor(turns.hi) >= turns.lo
     has_trough = np.floor(turns.hi - 0.5) >= turns.lo - 0.5
-    ends = Span(np.where(has_trough, -1, np.minimum(a, b)), np.where(has_peak, 1, np.maximum(a, b)))
-    return ends + Span.within(FLOAT_ERROR * (1 + turns.size))
+    ends = a.hull(b)
+    ends = Span(np.where(has_trough, -1, ends.lo), np.where(has_peak, 1, ends.hi))
+    return ends + Span.within(FLOAT_ERROR * (1 + turns.size))  # the reference rounds its angle
 
 
 def _near_unit(x: Span, span: Span) -> Span:
@@ -44,38 +90,40 @@ def _near_unit(x: Span, span: Span) -> Span:
 
 
 def _arccos_over_root(x: Span) -> Span:
-    """A series in 1 − x with positive terms: it falls, and its slope and bend are greatest at 0."""
-    ends = Span.around(ARCCOS.function(x.hi), ARCCOS.function(x.lo), FLOAT_ERROR)
-    return _near_unit(x, ends - (x - ONE).most(ZERO).hull(ZERO))  # it is not computed beyond 1
+    """It falls. The reference does not compute it beyond 1."""
+    ends = -_rising(lambda at: -_ARCCOS_OVER_ROOT(at))(x)
+    return _near_unit(x, ends + (x - ONE).most(ZERO).hull(ZERO))
 
 
 def _square(x: Span) -> Span:
     return abs(x) * abs(x)
 
 
-_exp2, _log2, _tanh = map(_rising, (np.exp2, np.log2, np.tanh))
-_LN2 = math.log(2)
-EXP2 = Smooth(_exp2, lambda x: _exp2(x).times(_LN2), lambda x: _exp2(x).times(_LN2**2))
+def _tanh_slope(x: Span) -> Span:
+    return ONE - _square(_tanh(x))
+
+
+EXP2 = Smooth(_exp2, lambda x: _exp2(x) * _LN2, lambda x: _exp2(x) * _LN2 * _LN2)
 LOG2 = Smooth(
     lambda x: _log2(x).given(x.lo > 0),
-    lambda x: x.times(_LN2).inverse().given(x.lo > 0),
-    lambda x: _square(x).times(-_LN2).inverse(),
+    lambda x: (x * _LN2).inverse().given(x.lo > 0),
+    lambda x: -(_square(x) * _LN2).inverse(),
 )
-COSINE = Smooth(
-    _cos, lambda x: _cos(x + Span.of(0.25)).times(TURN), lambda x: _cos(x).times(-(TURN**2))
-)
+COSINE = Smooth(_cos, lambda x: _cos(x + Span.of(0.25)) * _TURN, lambda x: -_cos(x) * _TURN * _TURN)
 SMOOTH: dict[Any, Smooth] = {
     np.exp2: EXP2,
     np.log2: LOG2,
     COS.function: COSINE,
     ARCCOS.function: Smooth(
         _arccos_over_root,
-        lambda x: _near_unit(x, Span(-0.216, -0.117)),
-        lambda x: _near_unit(x, Span(0.0, 0.18)),
+        lambda x: _near_unit(x, _ARCCOS_OVER_ROOT.derivative(1)),
+        lambda x: _near_unit(x, _ARCCOS_OVER_ROOT.derivative(2)),
     ),
-    np.tanh: Smooth(_tanh, lambda x: ONE - _square(_tanh(x)), lambda _: Span.within(0.77)),
+    np.tanh: Smooth(_tanh, _tanh_slope, lambda x: -_TWO * _tanh(x) * _tanh_slope(x)),
     np.arctan: Smooth(
-        _rising(np.arctan), lambda x: (ONE + _square(x)).inverse(), lambda _: Span.within(0.65)
+        _rising(_ARCTAN),
+        lambda x: (ONE + _square(x)).inverse(),
+        lambda x: -_TWO * x * _square(ONE + _square(x)).inverse(),
     ),
 }
 

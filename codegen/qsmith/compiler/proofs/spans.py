@@ -1,16 +1,23 @@
 """Intervals that round outward, on arrays with an element for each box of inputs.
 
 NaN stands for an end that is unknown or undefined. It spreads, and no test on it is certain.
+
+IEEE 754 keeps a sum, product, quotient or root within u = 2⁻⁵³ of its size, unless it underflows.
+An end is rounded at most three times: as a factor becomes a float64, in its operation, and as it is
+moved outward. So moving it by 8u covers them, also near TINY, where the move loses u more. A sum
+that underflows is exact, a root cannot, and a product or a quotient that does is widened by TINY.
 """
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-_OUTWARD = 2.0**-50  # covers the rounding of an operation, of its constant, and of this step
+_OUTWARD = 2.0**-50
+TINY = 2.0**-1022  # the least float64 that has all its digits
 # Allowed for each operation of the float64 reference, and for each call of NumPy's functions.
 FLOAT_ERROR = 2.0**-46
 
@@ -27,7 +34,9 @@ class Span:
     @staticmethod
     def of(number: Any) -> Span:
         x = np.float64(number)
-        return Span(x, x) if float(x) == number else Span.around(x, x)
+        if float(x) == number:
+            return Span(x, x)
+        return Span.within(TINY) if abs(x) < TINY else Span.around(x, x)
 
     @staticmethod
     def within(radius: Any) -> Span:
@@ -47,21 +56,28 @@ class Span:
         return self + -other
 
     def __mul__(self, other: Span) -> Span:
-        a, b, c, d = (x * y for x in (self.lo, self.hi) for y in (other.lo, other.hi))
-        return Span.around(
-            np.minimum(np.minimum(a, b), np.minimum(c, d)),
-            np.maximum(np.maximum(a, b), np.maximum(c, d)),
-        )
+        def ends() -> tuple[Any, Any]:
+            a, b, c, d = (
+                np.multiply(x, y) for x in (self.lo, self.hi) for y in (other.lo, other.hi)
+            )
+            least = np.minimum(np.minimum(a, b), np.minimum(c, d))
+            return least, np.maximum(np.maximum(a, b), np.maximum(c, d))
+
+        return _despite_underflow(ends)
 
     def __abs__(self) -> Span:
         return Span(np.maximum(np.maximum(self.lo, -self.hi), 0), self.size)
 
     def times(self, factor: Any) -> Span:
-        ends = self.lo * float(factor), self.hi * float(factor)
-        return Span.around(*(ends if factor >= 0 else ends[::-1]))
+        x = np.float64(factor)
+        if abs(x) < TINY and factor:
+            return self * Span.of(factor)
+        first, last = (self.lo, self.hi) if x >= 0 else (self.hi, self.lo)
+        return _despite_underflow(lambda: (x * first, x * last))
 
     def inverse(self) -> Span:
-        return Span.around(1 / self.hi, 1 / self.lo).given((self.lo > 0) | (self.hi < 0))
+        found = _despite_underflow(lambda: (np.divide(1, self.hi), np.divide(1, self.lo)))
+        return found.given((self.lo > 0) | (self.hi < 0))
 
     def root(self) -> Span:
         """That of a negative number is zero, as in the C."""
@@ -87,6 +103,18 @@ class Span:
 
     def given(self, condition: Any) -> Span:
         return UNKNOWN.unless(condition, self)
+
+
+def _despite_underflow(ends: Callable[[], tuple[Any, Any]]) -> Span:
+    """The processor says if one occurred, so a product that is truly zero stays so."""
+    try:
+        with np.errstate(all="ignore", under="raise"):
+            lo, hi = ends()
+    except FloatingPointError:
+        with np.errstate(all="ignore"):
+            lo, hi = ends()
+        lo, hi = lo - TINY, hi + TINY
+    return Span.around(lo, hi)
 
 
 ZERO, ONE, UNKNOWN = Span.of(0), Span.of(1), Span(np.float64("nan"), np.float64("nan"))

@@ -24,6 +24,7 @@ from qsmith.compiler.analysis.response import Response, slow_loops
 from qsmith.compiler.ir.intervals import EVERYTHING
 from qsmith.compiler.ir.program import Kind, Op, Program, Variable
 from qsmith.compiler.proofs.boxes import Box, Limit, Outcome, refined, sizes
+from qsmith.compiler.proofs.curves import EXP2
 from qsmith.compiler.proofs.pairing import Pairing
 from qsmith.compiler.proofs.slopes import moving, slopes
 from qsmith.compiler.proofs.spans import UNKNOWN, ZERO, Span
@@ -35,6 +36,7 @@ SLACK = 2.0**-6  # of a state's size: the most that its error may be
 MOST_GUESSES = 6  # at the slack
 ROOM = 1.0625  # of each guess, over what the last one came to
 MARGIN = 1 + 2.0**-16  # covers sums of positive terms, and derived ranges, in float64
+_ABOVE_LOG2_E = 1.4427
 
 
 class StateBounds(NamedTuple):
@@ -251,7 +253,7 @@ def _by_contraction(keeps: Floats, drive: Floats, first: Floats) -> tuple[Floats
     """On each box, |δ'| ≤ keeps·|δ| + drive. Also whether the bound is only for PROMISED_STEPS."""
     if keeps.max() <= 1 - 1 / PROMISED_STEPS:
         return np.maximum(first, (drive / (1 - keeps)).max()), False
-    growth = np.exp(PROMISED_STEPS * max(keeps.max() - 1, 0))
+    growth = EXP2.value(Span.of(max(keeps.max() - 1, 0)).times(PROMISED_STEPS * _ABOVE_LOG2_E)).hi
     return (first + PROMISED_STEPS * drive.max()) * growth, True
 
 
