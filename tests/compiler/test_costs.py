@@ -6,9 +6,9 @@ from pathlib import Path
 import pytest
 
 import qsmith
-from qsmith.compiler.ir.integer_type import INT32
 from qsmith.compiler.ir.operations import OPERATIONS
 from qsmith.compiler.ir.program import Kind, Node, Op
+from qsmith.compiler.ir.types import INT32
 from qsmith.compiler.lowering.costs import Costs
 from qsmith.targets import TARGETS
 

@@ -23,10 +23,10 @@ from qsmith.compiler.ir.arithmetic import (
     Care,
     normalised,
 )
-from qsmith.compiler.ir.integer_type import IntegerType
 from qsmith.compiler.ir.long_numbers import MOST, decoded, encoded
 from qsmith.compiler.ir.operations.fixed import splits
 from qsmith.compiler.ir.program import Kind, Node, Op
+from qsmith.compiler.ir.types import IntegerType
 from qsmith.run.devices import device_on
 from qsmith.targets import EMULATED_CORES, get_target
 from qsmith.templating import render

@@ -14,9 +14,9 @@ from qsmith.compiler.analysis.guide import Guide
 from qsmith.compiler.analysis.ranges import derive_ranges
 from qsmith.compiler.analysis.simulation import Twin
 from qsmith.compiler.backend.files import integer_module
-from qsmith.compiler.ir.integer_type import integer_type_of
 from qsmith.compiler.ir.operations import BY_NUMPY_NAME, Op
 from qsmith.compiler.ir.program import Role
+from qsmith.compiler.ir.types import integer_type_of
 from qsmith.compiler.ir.verifier import verified
 from qsmith.compiler.lowering.costs import Costs
 from qsmith.compiler.lowering.lower import lower

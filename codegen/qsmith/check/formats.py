@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 
 from qsmith.compiler.backend.build import Build
-from qsmith.compiler.backend.dialects import integer_type
 from qsmith.compiler.ir import intervals
 from qsmith.compiler.ir.intervals import Interval
 from qsmith.compiler.ir.program import Kind, Node, Op, Program, Role, Variable, users
+from qsmith.compiler.ir.types import FloatingType
 from qsmith.language.signal import Floats, element_name
 from qsmith.report.findings import Format
 
@@ -30,7 +30,7 @@ def variable_formats(
             span = used.get((v.name, v.role, v.element))
             if v.role is Role.INPUT:
                 yield _input_format(build, v, item.member.ctype, span)
-            elif v.kind is Kind.SCALED or v.is_long:
+            elif isinstance(v.type, FloatingType):
                 yield Format(_label(v), v.role.name.lower(), _EXPONENT, None, None, span)
             else:
                 offset = build.lowered.offsets.get(v, 0.0)
@@ -65,7 +65,7 @@ def named_values(
                 yield Format(line.target, str(line), _EXPONENT, None, None, span)
             else:
                 ctype, ends = (
-                    integer_type(integer.lo, integer.hi),
+                    integer.counts.storage.ctype,
                     (integer.lo * unit, integer.hi * unit),
                 )
                 yield Format(line.target, str(line), ctype, unit, ends, span)

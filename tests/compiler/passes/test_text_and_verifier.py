@@ -83,6 +83,9 @@ TWO = node(Op.CONST, Kind.INTEGER, value=2, lo=2, hi=2)
 ROOT = node(Op.SQRT, Kind.REAL, TWO)
 USE = node(Op.ABS, Kind.REAL, ROOT)
 COUNTER = node(Op.COUNTER, Kind.INTEGER, lo=0, hi=2)
+WIDE = node(Op.CONST, Kind.INTEGER, value=2**31, lo=2**31, hi=2**31)
+LONG = node(Op.TO_LONG, Kind.INTEGER, TWO, lo=-(2**62), hi=2**62)
+GAIN = Variable("gain", Role.STATE, Kind.SCALED, HERE)
 PAIR = Variable("pair", Role.TABLE, Kind.INTEGER, HERE, length=2, lo=0, hi=9)
 
 
@@ -106,7 +109,10 @@ def loop(*body):
         ((node(Op.MUL, Kind.REAL, TWO),), False, "wrong number"),
         ((node(Op.SUM, Kind.REAL, TWO, weights=(1, 2)),), False, "wrong number"),
         ((node(Op.LOAD, Kind.INTEGER, variable=PAIR),), False, "wrong number"),
-        ((node(Op.AND, Kind.BOOL, YES, TWO),), False, "kinds BOOL, INTEGER, BOOL"),
+        ((node(Op.AND, Kind.BOOL, YES, TWO),), False, "types bool, ufixed2, bool"),
+        ((node(Op.MUL_HIGH, Kind.INTEGER, WIDE, TWO, lo=0, hi=1),), True, "types ufixed32, "),
+        ((LONG, node(Op.ROUND, Kind.INTEGER, LONG, lo=0, hi=1)), True, "types long, ufixed1"),
+        ((node(Op.STORE, Kind.NONE, TWO, variable=GAIN),), True, "puts ufixed2 in .* scaled"),
         ((node(Op.STORE, Kind.NONE, TWO, TWO, variable=PAIR),), False, "only read"),
         ((node(Op.ROUND, Kind.INTEGER, TWO, lo=0, hi=1),), False, "in a real program"),
         ((node(Op.SQRT, Kind.INTEGER, TWO, lo=0, hi=1),), True, "in an integer program"),
@@ -134,4 +140,4 @@ def test_a_faulty_pass_is_named():
 def test_the_text_tells_long_numbers_from_counts():
     sketch = Sketch()
     text = program_text(sketch.giving(sketch.load(variable("total", is_long=True))))
-    assert "state.total: real initial=[0.0] is_long\n" in text
+    assert "state.total: long initial=[0.0]\n" in text

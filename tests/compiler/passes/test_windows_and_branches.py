@@ -67,22 +67,22 @@ def test_a_shift_and_a_sum_become_a_ring_and_a_running_sum():
     assert_step(
         step_of(with_rings(b.giving(b.total()), {})),
         """
-        %2: integer[0, 31] = load state.w.head
-        %3: integer[31, 62] = sum 1*%2 + 31
-        %4: integer[0, 31] = low_bits %3 value=5
-        %5: integer[0, 9] = load state.w, %4
-        %6: integer[0, 31] = load state.w.head
-        %7: integer[31, 62] = sum 1*%6 + 31
-        %8: integer[0, 31] = low_bits %7 value=5
+        %2: ufixed5[0, 31] = load state.w.head
+        %3: ufixed6[31, 62] = sum 1*%2 + 31
+        %4: ufixed5[0, 31] = low_bits %3 value=5
+        %5: ufixed4[0, 9] = load state.w, %4
+        %6: ufixed5[0, 31] = load state.w.head
+        %7: ufixed6[31, 62] = sum 1*%6 + 31
+        %8: ufixed5[0, 31] = low_bits %7 value=5
         store state.w.head, %8
-        %9: integer[0, 31] = load state.w.head
+        %9: ufixed5[0, 31] = load state.w.head
         store state.w, %1, %9
-        %10: integer[0, 288] = load state.w.sum
-        %11: integer[0, 288] = sum 1*%10 + 1*%1 + -1*%5
+        %10: ufixed9[0, 288] = load state.w.sum
+        %11: ufixed9[0, 288] = sum 1*%10 + 1*%1 + -1*%5
         store state.w.sum, %11
-        %12: integer[0, 288] = load state.w.sum
+        %12: ufixed9[0, 288] = load state.w.sum
         store local.total, %12
-        %13: integer[0, 288] = load local.total
+        %13: ufixed9[0, 288] = load local.total
         store output.y, %13
         """,
     )
@@ -106,15 +106,15 @@ def test_a_loop_moves_into_the_arm_that_uses_it():
         if %2
           store local.total, 0
           for %3 < 32
-            %4: integer[0, 288] = load local.total
-            %5: integer[0, 9] = load state.w, %3
-            %6: integer[0, 297] = sum 1*%4 + 1*%5
+            %4: ufixed9[0, 288] = load local.total
+            %5: ufixed4[0, 9] = load state.w, %3
+            %6: ufixed9[0, 297] = sum 1*%4 + 1*%5
             store local.total, %6
-          %7: integer[0, 288] = load local.total
+          %7: ufixed9[0, 288] = load local.total
           store local., %7
         else
           store local., %1
-        %8: integer[0, 288] = load local.
+        %8: ufixed9[0, 288] = load local.
         store output.y, %8
         """,
     )

@@ -13,27 +13,16 @@ from qsmith.compiler.backend.expressions import Binding, Expression, infix
 from qsmith.compiler.backend.names import ascii_name
 from qsmith.compiler.backend.text import integer_literal
 from qsmith.compiler.ir import intervals
-from qsmith.compiler.ir.arithmetic import INT32_MAX, MAX_EXPONENT, POINT, ZERO, Care
+from qsmith.compiler.ir.arithmetic import MAX_EXPONENT, POINT, ZERO, Care
 from qsmith.compiler.ir.builder import span
 from qsmith.compiler.ir.operations.fixed import is_best_split
 from qsmith.compiler.ir.program import Kind, Node, Number, Op, Role, Variable
+from qsmith.compiler.ir.types import INT32, INT64, IntegerType, fixed_type
 from qsmith.compiler.lowering.costs import Costs
 from qsmith.compiler.lowering.tables import Table
 from qsmith.language.curves import Curve, Reduction
 
 Term = tuple[bool, str, Expression | None]  # whether it is subtracted, its factor and its value
-
-_INTEGER_TYPES = {
-    "int16_t": (-(2**15), 2**15 - 1),
-    "uint16_t": (0, 2**16 - 1),
-    "int32_t": (-(2**31), 2**31 - 1),
-    "uint32_t": (0, 2**32 - 1),
-    "int64_t": (-(2**63), 2**63 - 1),
-}
-
-
-def integer_type(lo: float, hi: float) -> str:
-    return next(name for name, ends in _INTEGER_TYPES.items() if intervals.within((lo, hi), ends))
 
 
 def weighted_sum(terms: Sequence[Term]) -> Expression:
@@ -143,19 +132,20 @@ class Integers(Dialect):
         super().__init__(prefix)
         self.costs, self._is_bytewise = costs, costs.word_bits == 8
 
+    def _register(self, node: Node) -> IntegerType:
+        return INT64 if node.is_wide else INT32
+
     def _number_type(self, node: Node) -> str:
         if node.kind is Kind.INTEGER:
-            return "int64_t" if node.is_wide else "int32_t"
+            return self._register(node).ctype
         return f"{self.prefix}_scaled"
 
     def _stored_type(self, variable: Variable) -> str:
         if variable.kind is Kind.INTEGER:
             sign = 1 << variable.least_bits >> 1
-            ctype = integer_type(min(variable.lo, -sign) if sign else variable.lo, variable.hi)
+            held = fixed_type(min(variable.lo, -sign) if sign else variable.lo, variable.hi).storage
             in_register = variable.role is Role.LOCAL and not variable.length
-            return (
-                "int32_t" if in_register and "16" in ctype and self.costs.word_bits > 8 else ctype
-            )
+            return (INT32 if in_register and held.bits < self.costs.word_bits else held).ctype
         return f"{self.prefix}_scaled"
 
     def _number(self, value: Number, ctype: str) -> str:
@@ -217,19 +207,19 @@ class Integers(Dialect):
 
     def _narrowed(self, factor: Expression, node: Node) -> Expression:
         """On an 8-bit core, a factor that is seen to have 16 bits takes a shorter routine."""
-        ctype = integer_type(node.lo, node.hi)
-        if not self._is_bytewise or "16" not in ctype or factor.stored or node.op is Op.CONST:
+        held = node.counts.storage
+        if not self._is_bytewise or held.bits > 16 or factor.stored or node.op is Op.CONST:
             return factor
-        return factor.cast(ctype).cast("int32_t")
+        return factor.cast(held.ctype).cast("int32_t")
 
-    def _term(self, weight: int, node: Node, value: Expression, ctype: str) -> Term:
-        size, value = abs(weight), self.converted(value, node, ctype)
-        if self._is_bytewise and ctype == "int32_t" and size > 2 and size.bit_count() == 1:
+    def _term(self, weight: int, node: Node, value: Expression, total: IntegerType) -> Term:
+        size, value = abs(weight), self.converted(value, node, total.ctype)
+        if self._is_bytewise and total == INT32 and size > 2 and size.bit_count() == 1:
             return weight < 0, "", self.call("up", value, str(size.bit_length() - 1))
-        is_product = size > 2 and ctype == "int32_t"
+        is_product = size > 2 and total == INT32
         return (
             weight < 0,
-            self._factor(size, ctype),
+            self._factor(size, total),
             self._narrowed(value, node) if is_product else value,
         )
 
@@ -243,41 +233,36 @@ class Integers(Dialect):
             return self.call("normalise", full, str(bits))
         return self.call("to_scaled64" if bits > 31 else "to_scaled", x)
 
-    def _factor(self, k: int, ctype: str) -> str:
-        is_unsigned, ones = ctype.startswith("u"), (k ^ 3 * k).bit_count()  # in signed digits
-        if (
-            ones < 3
-            or k > INT32_MAX
-            or "64" in ctype
-            or self.costs.wide_multiply
-            or self.costs.digit
-        ):
-            return "" if k == 1 else f"{k}{'u' * is_unsigned}"
+    def _factor(self, k: int, total: IntegerType) -> str:
+        ones = (k ^ 3 * k).bit_count()  # in signed digits
+        is_wide = total.bits > 32 or fixed_type(k, k).is_wide
+        if ones < 3 or is_wide or self.costs.wide_multiply or self.costs.digit:
+            return "" if k == 1 else f"{k}{'u' * (not total.is_signed)}"
         hidden = self.call("factor", str(k))
-        return (hidden.cast(ctype) if is_unsigned else hidden).text
+        return (hidden if total.is_signed else hidden.cast(total.ctype)).text
 
     def _sum(self, node: Node, args: list[Expression]) -> Expression:
         """In unsigned arithmetic if a partial sum might not fit. The total is known to."""
-        ctype = self.value_type(node)
+        held = self._register(node)
         terms = sorted(zip(node.weights, node.args, args, strict=True), key=lambda t: t[0] < 0)
-        most, constant = _INTEGER_TYPES[ctype][1], int(node.number)
+        most, constant = held.span[1], int(node.number)
         total: intervals.Interval = (0, 0)
         fits = abs(constant) <= most
         for weight, arg, _ in terms:
             total = intervals.weighted([(1, total), (weight, span(arg))], 0)
             fits &= max(abs(weight) * max(arg.magnitude, 1), intervals.magnitude(total)) <= most
         if fits:
-            parts = [self._term(int(w), n, e, ctype) for w, n, e in terms]
+            parts = [self._term(int(w), n, e, held) for w, n, e in terms]
             return weighted_sum(
                 [*parts, *[(constant < 0, str(abs(constant)), None)] * bool(constant)]
             )
-        modulus = 2 * (most + 1)
+        modulus, unsigned = 2 * (most + 1), IntegerType(held.bits, False)
         wrapped: list[Term] = [
-            (w < 0, self._factor(abs(int(w)) % modulus, f"u{ctype}"), e.cast(f"u{ctype}"))
+            (w < 0, self._factor(abs(int(w)) % modulus, unsigned), e.cast(unsigned.ctype))
             for w, _, e in terms
         ]
         wrapped += [(constant < 0, f"{abs(constant) % modulus}u", None)] * bool(constant)
-        return weighted_sum(wrapped).cast(ctype)
+        return weighted_sum(wrapped).cast(held.ctype)
 
 
 class Floats(Dialect):

@@ -9,7 +9,6 @@ from __future__ import annotations
 import itertools
 from typing import NamedTuple
 
-from qsmith.compiler.backend.dialects import integer_type
 from qsmith.compiler.backend.interface import Interface
 from qsmith.compiler.ir.program import Kind, Node, Op, Program, Role, walk
 from qsmith.compiler.lowering.costs import BYTES_PER_INSTRUCTION, INSTRUCTION_BYTES, Costs
@@ -51,7 +50,7 @@ def check_ahead(program: Program, interface: Interface, target: Target | None) -
     return Check(
         limits[0],
         places[port].removeprefix("in->") + "[0]" * bool(port.length),
-        integer_type(port.lo, port.hi),
+        port.counts.storage.ctype,
         int(lo.number),
         int(hi.number),
         [places[v] for v in set_always if v.role is Role.STATE and not v.length],

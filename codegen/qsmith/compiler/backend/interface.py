@@ -7,11 +7,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from qsmith.compiler.backend.dialects import Dialect, integer_type
+from qsmith.compiler.backend.dialects import Dialect
 from qsmith.compiler.backend.module import Member
 from qsmith.compiler.backend.names import Namespace
 from qsmith.compiler.ir.entry_points import CONFIGURE, INIT_FROM, REFRESH, EntryPoint
 from qsmith.compiler.ir.program import Kind, Program, Role, Variable
+from qsmith.compiler.ir.types import fixed_type
 from qsmith.compiler.passes.ring_buffers import head_name
 from qsmith.language.signal import Floats
 
@@ -125,7 +126,8 @@ def _fields(
         types, shape = {dialect.storage_type(v) for v in variables}, variables[0].shape
         if role is Role.OUTPUT and len(types) > 1:
             ends = [np.iinfo(ctype.removesuffix("_t")) for ctype in types]
-            types = {integer_type(min(end.min for end in ends), max(end.max for end in ends))}
+            widest = fixed_type(min(end.min for end in ends), max(end.max for end in ends))
+            types = {widest.storage.ctype}
         if len(types) == 1 and sum(v.size for v in variables) == np.prod(shape):
             member = Member(names.claim(name + "_valid" * is_validity), types.pop(), shape)
             fields.append(Field(name, member, tuple(variables), is_validity))

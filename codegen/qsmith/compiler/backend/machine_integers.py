@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING
 from qsmith.compiler.backend.expressions import Binding, Expression, infix
 from qsmith.compiler.backend.text import integer_literal
 from qsmith.compiler.ir.builder import span
-from qsmith.compiler.ir.integer_type import IntegerType
 from qsmith.compiler.ir.program import Kind, Node, Op
+from qsmith.compiler.ir.types import IntegerType
 
 if TYPE_CHECKING:
     from qsmith.compiler.backend.dialects import Dialect

@@ -25,9 +25,9 @@ from qsmith.compiler.frontend.layout import (
 from qsmith.compiler.ir import intervals
 from qsmith.compiler.ir.array_graph import ArrayGraph, ArrayNode, Form, Region
 from qsmith.compiler.ir.builder import Builder
-from qsmith.compiler.ir.integer_type import IntegerType, integer_type_of
 from qsmith.compiler.ir.operations import BY_NUMPY_NAME, OPERATIONS
 from qsmith.compiler.ir.program import Kind, Node, Op, Program, Role, Variable
+from qsmith.compiler.ir.types import IntegerType, integer_type_of
 from qsmith.compiler.ir.verifier import verified
 from qsmith.compiler.passes.simplify import is_power_of_two
 from qsmith.language.backend import Primitive

@@ -9,11 +9,11 @@ from collections.abc import Callable, Hashable, Iterable, Iterator
 from typing import Any
 
 from qsmith.compiler.ir import intervals
-from qsmith.compiler.ir.integer_type import IntegerType
 from qsmith.compiler.ir.intervals import Interval
 from qsmith.compiler.ir.operations import Operation
 from qsmith.compiler.ir.operations.integer import whole_spans
 from qsmith.compiler.ir.program import Block, Kind, Node, Number, Op, Role, Variable
+from qsmith.compiler.ir.types import IntegerType
 from qsmith.language.backend import EXACT_IN_FLOATS
 from qsmith.language.source import Source
 

@@ -12,11 +12,11 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from qsmith.compiler.ir.arithmetic import INT32_MAX
+from qsmith.compiler.ir import types
 from qsmith.compiler.ir.entry_points import EntryPoint
-from qsmith.compiler.ir.integer_type import IntegerType
 from qsmith.compiler.ir.operations import Op as Op
 from qsmith.compiler.ir.operations import Operation
+from qsmith.compiler.ir.types import FixedType, IntegerType, Type, fixed_type
 from qsmith.language.flags import Flag
 from qsmith.language.source import Source
 
@@ -39,10 +39,41 @@ class Role(enum.Enum):
 
 Number = bool | int | float | tuple[int, int]  # the pair is a mantissa and its exponent
 INFINITY = float("inf")
+_TYPES = {
+    Kind.BOOL: types.BOOL,
+    Kind.REAL: types.REAL,
+    Kind.SCALED: types.SCALED,
+    Kind.NONE: types.NOTHING,
+}
+
+
+class _Typed:
+    """What a variable and a node share."""
+
+    kind: Kind
+    dtype: IntegerType | None
+    lo: float
+    hi: float
+    is_long: bool
+
+    @property
+    def type(self) -> Type:
+        if self.dtype and self.kind in (Kind.INTEGER, Kind.REAL):
+            return self.dtype
+        return types.LONG if self.is_long else _TYPES.get(self.kind) or self.counts
+
+    @property
+    def counts(self) -> FixedType:
+        """The type of what an integer's bounds allow, whatever it is declared as."""
+        return fixed_type(self.lo, self.hi)
+
+    @property
+    def is_wide(self) -> bool:
+        return self.counts.is_wide
 
 
 @dataclass(frozen=True, eq=False)
-class Variable:
+class Variable(_Typed):
     """One number, or a buffer of `length` numbers that share a format."""
 
     name: str  # the user's, such as `kf.x`
@@ -69,7 +100,7 @@ class Variable:
 
 
 @dataclass(frozen=True, eq=False)
-class Node:
+class Node(_Typed):
     op: Operation
     kind: Kind
     args: tuple[Node, ...] = field(default=(), repr=False)
@@ -106,9 +137,9 @@ class Node:
         return (self.dtype or self.value) if self.curve is None else self.curve
 
     @property
-    def is_wide(self) -> bool:
-        """Whether an integer needs 64 bits."""
-        return self.lo < -INT32_MAX - 1 or self.hi > INT32_MAX
+    def is_long(self) -> bool:  # type: ignore[override]
+        """A long number's bits are in its order, so choices and negation take it as an integer."""
+        return self.target.is_long if self.op is Op.LOAD else self.op.integer.endswith("l")
 
     @property
     def target(self) -> Variable:

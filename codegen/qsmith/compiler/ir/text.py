@@ -69,10 +69,10 @@ def _other_fields(item: Any, shown: str) -> str:
     )
 
 
-def _kind(item: Node | Variable) -> str:
+def _type(item: Node | Variable) -> str:
     is_usual = item.kind is Kind.BOOL and (item.lo, item.hi) == (0, 1)
     is_usual |= (item.lo, item.hi) == (-np.inf, np.inf)
-    return _plain(item.kind) + f"[{_plain(item.lo)}, {_plain(item.hi)}]" * (not is_usual)
+    return repr(item.type) + f"[{_plain(item.lo)}, {_plain(item.hi)}]" * (not is_usual)
 
 
 class _Printer:
@@ -103,10 +103,9 @@ class _Printer:
             name += f"'{len(self._names)}" * (name in self._names.values())
             self._names[item] = name
             if isinstance(item, Variable):
-                rest = _other_fields(item, "name role kind source element lo hi") + self._source(
-                    item.source
-                )
-                self.declarations.append(f"{name}: {_kind(item)}{rest}")
+                rest = _other_fields(item, "name role kind source element lo hi dtype is_long")
+                rest += self._source(item.source)
+                self.declarations.append(f"{name}: {_type(item)}{rest}")
             elif isinstance(item, Curve):
                 table = _digest(repr(item.table.precise.coefficients.tolist()))
                 rest = _other_fields(item, "name function core source")
@@ -122,6 +121,7 @@ class _Printer:
     def _block(self, block: Block) -> Iterator[str]:
         for node in block:
             args, shown = list(map(self._value, node.args)), "op kind args source lo hi"
+            shown += " dtype" * (node.type is node.dtype)
             if node.op is Op.SUM:
                 terms = [f"{_plain(w)}*{arg}" for w, arg in zip(node.weights, args, strict=True)]
                 args = [" + ".join(terms + [_plain(node.value)] * bool(node.value))]
@@ -131,7 +131,7 @@ class _Printer:
             owners = [self._declared(x) for x in (node.variable, node.curve) if x is not None]
             text = f"{node.op} {', '.join(owners + args)}"
             if node.kind is not Kind.NONE:
-                text = f"{self._value(node)}: {_kind(node)} = {text}"
+                text = f"{self._value(node)}: {_type(node)} = {text}"
             text += _other_fields(node, f"{shown} variable curve counter blocks")
             yield text + self._source(node.source)
             for i, inner in enumerate(node.blocks):

@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from qsmith.compiler.ir import intervals
 from qsmith.compiler.ir.program import Block, Kind, Node, Op, Program, Role
+from qsmith.compiler.ir.types import BOOL, INT64, LONG, NOTHING, SCALED
 
-_KINDS = {
-    "b": {Kind.BOOL},
-    "i": {Kind.INTEGER},
-    "n": {Kind.INTEGER, Kind.REAL},
-    "s": {Kind.SCALED},
-    "a": {Kind.BOOL, Kind.INTEGER, Kind.REAL, Kind.SCALED},
-    "-": {Kind.NONE},
+_FITS: dict[str, Callable[[Node], bool]] = {
+    "b": lambda x: x.type is BOOL,
+    "i": lambda x: x.kind is Kind.INTEGER and x.type is not LONG,
+    "w": lambda x: x.kind is Kind.INTEGER and not x.is_wide,
+    "l": lambda x: x.kind is Kind.INTEGER,  # a long constant, choice or negative is an integer
+    "n": lambda x: x.kind in (Kind.INTEGER, Kind.REAL),
+    "s": lambda x: x.type is SCALED,
+    "a": lambda x: x.type is not NOTHING,
+    "-": lambda x: x.type is NOTHING,
 }
 
 
@@ -51,7 +54,8 @@ def _block_faults(
 
 def _form_fault(node: Node, is_integer: bool) -> str | None:
     signatures = (node.op.integer if is_integer else node.op.real).split()
-    kinds = [value.kind for value in (*node.args, node)]
+    values = (*node.args, node)
+    kinds = [value.kind for value in values]
     if not signatures or (Kind.REAL if is_integer else Kind.SCALED) in kinds:
         return f"cannot stand in {'an integer' if is_integer else 'a real'} program"
     if node.op is Op.SUM:
@@ -61,8 +65,10 @@ def _form_fault(node: Node, is_integer: bool) -> str | None:
     signatures = [letters for letters in signatures if len(letters) == len(kinds)]
     if not signatures or len(node.blocks) != node.op.blocks:
         return "has the wrong number of arguments or blocks"
-    if not any(all(k in _KINDS[c] for k, c in zip(kinds, s, strict=True)) for s in signatures):
-        return f"cannot have the kinds {', '.join(kind.name for kind in kinds)}"
+    if not any(all(_FITS[c](x) for x, c in zip(values, s, strict=True)) for s in signatures):
+        return f"cannot have the types {', '.join(repr(x.type) for x in values)}"
+    if node.op is Op.STORE and (node.target.type is SCALED) != (node.args[0].type is SCALED):
+        return f"puts {node.args[0].type} in a variable of {node.target.type}"
     if node.op is Op.STORE and node.target.role in (Role.INPUT, Role.TABLE):
         return "writes to what is only read"
     return None
@@ -73,7 +79,7 @@ def _bounds_fault(node: Node, is_integer: bool) -> str | None:
         return "has empty bounds"
     if node.dtype and not intervals.within((node.lo, node.hi), node.dtype.span):
         return "has bounds that its type cannot hold"
-    if node.kind is Kind.INTEGER and not node.dtype and not -(2**63) <= node.lo <= node.hi < 2**63:
+    if node.kind is Kind.INTEGER and not node.dtype and not node.counts.fits(INT64):
         return "has bounds that 64 bits cannot hold"
     index = node.index if node.variable else None
     if index and is_integer and not 0 <= index.lo <= index.hi < node.target.size:

@@ -9,7 +9,6 @@ from collections.abc import Iterable, Sequence
 
 from qsmith.compiler.ir import intervals
 from qsmith.compiler.ir.arithmetic import (
-    INT32_MAX,
     LOOSE_SUM,
     MAX_EXPONENT,
     MOST_SLACK,
@@ -23,6 +22,7 @@ from qsmith.compiler.ir.builder import Builder, span
 from qsmith.compiler.ir.intervals import Interval
 from qsmith.compiler.ir.operations import Operation
 from qsmith.compiler.ir.program import Kind, Node, Op, Role, Variable
+from qsmith.compiler.ir.types import fixed_type
 from qsmith.compiler.lowering.costs import Costs
 from qsmith.compiler.lowering.numbers import excess_bits
 from qsmith.compiler.lowering.tables import Table
@@ -123,7 +123,7 @@ class IntegerBuilder(Builder):
         if lo == hi or (lo, hi) == span(x):
             return self.constant(lo) if lo == hi else x
         terms, constant = (x.terms, x.value) if x.op is Op.SUM and not x.claimed else ([(1, x)], 0)
-        if max(-lo, hi) <= INT32_MAX:
+        if not fixed_type(lo, hi).is_wide:
             terms = [_as_multiple(weight, arg) for weight, arg in terms]
         weights, args = zip(*terms, strict=True)
         fields = {"weights": weights, "value": constant, "lo": lo, "hi": hi}
@@ -132,7 +132,7 @@ class IntegerBuilder(Builder):
     def long_sum(self, terms: Sequence[tuple[int, Node]], constant: int = 0) -> Node:
         """A sum that may need 64 bits, in which only shifts are left to the C compiler."""
         ends = intervals.weighted(((k, span(x)) for k, x in terms), constant)
-        if intervals.magnitude(ends) > INT32_MAX:
+        if fixed_type(*ends).is_wide:
             terms = [
                 (k, x)
                 if abs(k).bit_count() < 2
@@ -183,7 +183,7 @@ class IntegerBuilder(Builder):
         ends = intervals.times(span(a), span(b))
         if known is not None and known != ends:
             return self.bounded(Op.MUL, a, b, ends=known)
-        if intervals.magnitude(ends) > INT32_MAX and Op.CONST in (a.op, b.op):
+        if fixed_type(*ends).is_wide and Op.CONST in (a.op, b.op):
             return self.bounded(Op.MUL, a, b, ends=ends)
         return self.apply(Op.MUL, a, b)
 

@@ -8,8 +8,8 @@ from __future__ import annotations
 from qsmith.compiler.ir import intervals
 from qsmith.compiler.ir.arithmetic import WIDE
 from qsmith.compiler.ir.builder import span
-from qsmith.compiler.ir.integer_type import INT32, INT64, IntegerType
 from qsmith.compiler.ir.program import Kind, Node, Op, Role, Variable
+from qsmith.compiler.ir.types import INT32, INT64, IntegerType
 from qsmith.compiler.lowering.context import Context
 from qsmith.compiler.lowering.integers import IntegerBuilder
 from qsmith.compiler.lowering.numbers import Fixed

@@ -13,8 +13,8 @@ from typing import NamedTuple
 from qsmith.compiler.analysis.dependence import downstream
 from qsmith.compiler.ir import intervals
 from qsmith.compiler.ir.arithmetic import SATURATED, WIDE, WORD
-from qsmith.compiler.ir.integer_type import integer_type_of
 from qsmith.compiler.ir.program import Kind, Node, Op, Program, Role, Variable
+from qsmith.compiler.ir.types import integer_type_of
 from qsmith.compiler.lowering.context import Context
 from qsmith.compiler.lowering.numbers import SHORT, Fixed, Number, Scaled, fit, shift_between
 from qsmith.compiler.lowering.pricing import Reach

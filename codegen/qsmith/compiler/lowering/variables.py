@@ -6,9 +6,9 @@ import dataclasses
 import math
 from collections.abc import Mapping
 
-from qsmith.compiler.ir import intervals
 from qsmith.compiler.ir.arithmetic import LOOSE_SUM, MAX_EXPONENT, WIDE, WORD, scaled_constant
 from qsmith.compiler.ir.program import Kind, Node, Op, Role, Variable, unclamped
+from qsmith.compiler.ir.types import INT64, fixed_type
 from qsmith.compiler.lowering.context import Context
 from qsmith.compiler.lowering.numbers import SHORT, fit, inward
 from qsmith.compiler.lowering.pricing import WIDE_COST, Reach
@@ -22,15 +22,8 @@ _MOST_BEFORE_CLAMP = 4.5
 
 def count_type(signal: Signal) -> tuple[int, int]:
     """The range of the C type that holds a signal's counts: signed if possible, for safety."""
-    counts = int(signal.count_lo.min()), int(signal.count_hi.max())
-    types = [
-        (-(2**15), 2**15 - 1),
-        (0, 2**16 - 1),
-        (-(2**31), 2**31 - 1),
-        (0, 2**32 - 1),
-        (-WIDE, WIDE),
-    ]
-    return next(ends for ends in types if intervals.within(counts, ends))
+    held = fixed_type(int(signal.count_lo.min()), int(signal.count_hi.max())).storage
+    return (-WIDE, WIDE) if held == INT64 else held.span
 
 
 def integer_variable(variable: Variable, lo: int, hi: int, unit: float) -> Variable:

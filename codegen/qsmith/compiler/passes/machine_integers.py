@@ -14,9 +14,9 @@ from qsmith.compiler.analysis.ranges import derive_ranges, first_step_ranges
 from qsmith.compiler.ir import intervals
 from qsmith.compiler.ir.arithmetic import WIDE
 from qsmith.compiler.ir.builder import span
-from qsmith.compiler.ir.integer_type import IntegerType
 from qsmith.compiler.ir.program import Kind, Node, Op, Program, Role, Variable, users
 from qsmith.compiler.ir.rewrite import Rewriter
+from qsmith.compiler.ir.types import IntegerType
 from qsmith.language.signal import MAX_COUNT_BITS
 
 

@@ -89,7 +89,7 @@ class FixedOperations:
         cost="plain",
     )
     MUL_ROUND = Operation(
-        integer="iii",
+        integer="www",
         value=lambda shift, a, b: round_shift(a * b, shift),
         interval=lambda shift, a, b: _rounded(shift, intervals.times(a, b)),
         rounding=lambda shift: (2.0**-shift, (-0.5, 0.5)),
@@ -100,7 +100,7 @@ class FixedOperations:
         power=1,
     )
     MUL_HIGH = Operation(
-        integer="iii",
+        integer="www",
         value=lambda _, a, b: mul_high(a, b),
         interval=_high_ends,
         rounding=lambda _: (2.0**-32, (-0.75, 0.75)),
@@ -110,7 +110,7 @@ class FixedOperations:
         power=1,
     )
     MUL_SATURATED = Operation(
-        integer="iii",
+        integer="www",
         value=lambda shift, a, b: _saturated(round_shift(a * b, shift)),
         interval=lambda shift, a, b: intervals.each(
             _saturated, _rounded(shift, intervals.times(a, b))
@@ -129,7 +129,7 @@ class FixedOperations:
         cost=_division_cost,
     )
     QUOTIENT = Operation(
-        integer="ii",
+        integer="wi",
         value=lambda bits, a: (1 << bits) // a,
         interval=lambda bits, a: ((1 << bits) // int(a[1]), (1 << bits) // int(a[0])),
         kernels=called("quotient"),

@@ -10,10 +10,10 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from qsmith.compiler.ir import intervals
-from qsmith.compiler.ir.integer_type import IntegerType
 from qsmith.compiler.ir.intervals import Interval
 from qsmith.compiler.ir.operations.definition import InTwin, Operation, called, short
 from qsmith.compiler.ir.operations.shared import SharedOperations as Shared
+from qsmith.compiler.ir.types import IntegerType
 
 if TYPE_CHECKING:
     from qsmith.compiler.ir.program import Node
@@ -29,7 +29,7 @@ def whole_spans(op: Operation, dtype: IntegerType, spans: Sequence[Interval]) ->
 
 
 def _words(costs: Costs, node: Node) -> int:
-    return max(int(node.own.bits) // costs.word_bits, 1)
+    return int(node.own.words(costs.word_bits))
 
 
 def _operation(

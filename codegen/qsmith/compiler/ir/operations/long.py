@@ -37,21 +37,21 @@ def _conversion_cost(costs: Costs, _: Any) -> float:
 
 class LongOperations:
     TO_LONG = _operation(
-        integer="ii",
+        integer="il",
         value=lambda _, x: encoded(float(x)),
         interval=_any_long,
         kernels=called("to_long", "long_round"),
         cost=_conversion_cost,
     )
     FROM_LONG = _operation(
-        integer="ii",
+        integer="li",
         value=_nearest_integer,
         interval=lambda *_: (-WIDE, WIDE),
         kernels=called("from_long", f"{_PARTS} long_down"),
         cost=_conversion_cost,
     )
     LENGTHEN = _operation(
-        integer="si",
+        integer="sl",
         value=lambda _, a: encoded(math.ldexp(a[0], min(a[1], 2 * BIAS) - POINT)),
         interval=_any_long,
         kernels=called("lengthen", "mantissa exponent"),
@@ -59,21 +59,21 @@ class LongOperations:
         needs_normal=True,
     )
     SHORTEN = _operation(
-        integer="is",
+        integer="ls",
         value=_shortened,
         interval=lambda *_: (1 - BIAS, BIAS + 2),
         kernels=called("shorten", f"{_PARTS} pack"),
         cost=lambda costs, _: 3 * costs.wide_round,
     )
     LONG_ADD = _operation(
-        integer="iii",
+        integer="lll",
         value=lambda _, a, b: encoded(decoded(a) + decoded(b)),
         interval=_any_long,
         kernels=called("long_add", "long_round long_down"),
         cost=lambda costs, _: 12 * costs.wide_round,
     )
     LONG_MUL = _operation(
-        integer="iii",
+        integer="lll",
         value=lambda _, a, b: long_product(a, b),
         interval=_any_long,
         kernels=called("long_mul"),

@@ -62,7 +62,7 @@ def _saturating(*_: Any) -> intervals.Interval:
 
 class ScaledOperations:
     PACK = Operation(
-        integer="iis",
+        integer="wws",
         value=lambda _, mantissa, exponent: (mantissa, exponent),
         interval=lambda _, mantissa, exponent: exponent,
         kernels=short("pack"),
@@ -109,7 +109,7 @@ class ScaledOperations:
         needs_normal=True,
     )
     SCALED_TIMES = Operation(
-        integer="sii",
+        integer="sww",
         value=lambda care, a, x: shift_saturated(
             a[0] * x >> 31 if care == Care.WIDE else mul_high(2 * a[0], x), a[1] + 1
         ),
@@ -122,7 +122,7 @@ class ScaledOperations:
         has_care=True,
     )
     SCALED_TIMES_SHORT = Operation(
-        integer="sii",
+        integer="sww",
         value=lambda _, a, x: shift_saturated(round_shift(a[0], 15) * x, a[1] - 15),
         interval=_saturating,
         error=lambda _, a, x: a * x * 2.0**-16 + 0.5,
@@ -215,7 +215,7 @@ class ScaledOperations:
         needs_normal=True,
     )
     SCALED_NEAR = Operation(  # alike in exponent, unless b is zero, and within a reach in mantissa
-        integer="ssib",
+        integer="sswb",
         value=lambda _, a, b, reach: abs(a[0] - b[0]) <= reach and (a[1] == b[1] or not b[0]),
         interval=lambda *_: (0, 1),
         kernels=inlined("scaled_near", _PARTS),

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from qsmith.compiler.ir import intervals
-from qsmith.compiler.ir.arithmetic import INT32_MAX
 from qsmith.compiler.ir.intervals import Interval
 from qsmith.compiler.ir.operations.definition import InTwin, Operation, called, inlined, short
 
@@ -21,7 +20,7 @@ def _both(kinds: str, cost: Any = "plain", **fields: Any) -> Operation:
 
 
 def _access_cost(_: Costs, node: Node) -> float:
-    return 2 if node.target.hi > INT32_MAX else 1
+    return 2 if node.target.is_wide else 1
 
 
 class Statements:
