@@ -24,9 +24,10 @@ from qsmith.compiler.analysis.error_bounds import LinearView
 from qsmith.compiler.backend.build import Build
 from qsmith.compiler.proofs.bounds import prove
 from qsmith.compiler.proofs.boxes import Limit
+from qsmith.compiler.proofs.idle_checks import without_idle_checks
 from qsmith.errors import QsmithError
 
-_RANDOM_SPECS = 2000
+_RANDOM_SPECS = ("Random specs", 2000, False), ("Random specs with gaps", 120, True)
 _NO_ERROR = 2.0**-20  # of a tolerance: so little is the reference's own rounding
 
 
@@ -38,11 +39,13 @@ def measure() -> Iterator[Figure]:
         for output in report.outputs:
             yield Figure(name, output.output, output.bound_ratio or math.inf, 2, at_most=4)
     yield from named_specs()
-    found = [x for x in in_parallel(examine, zip(range(_RANDOM_SPECS))) if x.bound]
-    yield Figure("Random specs", "tried", _RANDOM_SPECS)
-    yield Figure("Random specs", "with a bound", len(found))
-    broken = sum(not x.error <= (x.bound or 0) for x in found)
-    yield Figure("Random specs", "bounds exceeded", broken, at_most=0)
+    for title, count, has_gaps in _RANDOM_SPECS:
+        drawn = ((seed, has_gaps) for seed in range(count))
+        found = [x for x in in_parallel(examine, drawn) if x.bound]
+        yield Figure(title, "tried", count)
+        yield Figure(title, "with a bound", len(found))
+        broken = sum(not x.error <= (x.bound or 0) for x in found)
+        yield Figure(title, "bounds exceeded", broken, at_most=0)
 
 
 def named_specs() -> Iterator[Figure]:
@@ -85,4 +88,5 @@ def _seconds(build: Build) -> float:
         (v, i): Limit(c.tightest[v.element + i], c.relative) for (v, i), c in criteria.items()
     }
     prove(view, build.lowered, limits)
+    without_idle_checks(build.written, build.lowered)
     return time.process_time() - start

@@ -22,6 +22,7 @@ from qsmith.compiler.lowering.plan import FormatPlan, Policy
 from qsmith.compiler.passes.simplify import number_decisions
 from qsmith.compiler.proofs.bounds import prove
 from qsmith.compiler.proofs.boxes import Limit
+from qsmith.compiler.proofs.idle_checks import without_idle_checks
 from qsmith.compiler.real_program import real_program
 from qsmith.language.dataset import Dataset
 from qsmith.run.host.trials import HOST
@@ -117,6 +118,29 @@ BLOCKS: list[tuple[Callable[..., Any], str]] = [
 ]
 
 
+def _follow(s: Any, x: Any, y: Any, rate: float, is_present: Any) -> Any:
+    error = np.where(is_present, x - s.u, 0.0)
+    s.u, s.v = s.u + s.v / 16 + 2 * rate * error, s.v + 16 * rate * rate * error
+    return s.u + rate * y
+
+
+def _holding(block: Callable[..., Any]) -> Callable[..., Any]:
+    def held(s: Any, x: Any, y: Any, rate: float, is_present: Any) -> Any:
+        before = s.u + 0  # a copy, for a block that adds in place
+        block(s, x, y, rate)
+        s.u = np.where(is_present, s.u, before)
+        return s.u
+
+    return held
+
+
+# For specs whose first input may be absent.
+GAP_BLOCKS: list[tuple[Callable[..., Any], str]] = [
+    *((_follow, "uv"), (_follow, "uv")),
+    *((_holding(block), "u") for block in (_lag, _tuned_lag, _peak_hold, _clipped_leak)),
+]
+
+
 class Drawn(NamedTuple):
     estimator: qs.Estimator
     first: dict[str, float]  # its states
@@ -127,28 +151,38 @@ class Finding(NamedTuple):
     error: float  # the largest that was provoked
 
 
-def draw(seed: int) -> Drawn:
+def draw(seed: int, has_gaps: bool = False) -> Drawn:
     """A map, a block with state or none, and often another map."""
     rng = np.random.default_rng(seed)
     resolutions = rng.choice([1e-3, 2**-13, 1 / 300], 3)
     signals = {
-        name: qs.Signal(-rng.integers(0, 3), rng.integers(1, 3), resolution=resolution)
+        name: qs.Signal(
+            -rng.integers(0, 3),
+            rng.integers(1, 3),
+            resolution=resolution,
+            optional=has_gaps and name == "a",
+        )
         for name, resolution in zip("abc", resolutions, strict=True)
     }
     before, after = (MAPS[i] for i in rng.integers(len(MAPS), size=2))
-    block, names = BLOCKS[seed % len(BLOCKS)]
+    blocks = GAP_BLOCKS if has_gaps else BLOCKS
+    block, names = blocks[seed % len(blocks)]
     (j, k), rate = rng.uniform(0.3, 1.5, 2).tolist(), float(10 ** rng.uniform(-1.7, -0.7))
     has_after = not names or rng.random() < 0.5
     first = {name: {"n": 0, "p": 3.0}.get(name, float(rng.choice([0, 0.3]))) for name in names}
 
-    def step(s: Any, a: Any, b: Any, c: Any) -> dict[str, Any]:
-        y = block(s, before(a, b, j), c, rate)
+    def step(s: Any, a: Any, b: Any, c: Any, present: Any = qs.present) -> dict[str, Any]:
+        y = block(s, before(a, b, j), c, rate, *([present(a)] if has_gaps else []))
         return {"y": after(c, y, k) if has_after else y}
 
     bounds = {"p": (0, 4)} | ({"u": (-64, 64)} if block in (_tuned_lag, _kalman) else {})
+    bounds |= dict.fromkeys("uv", (-1024, 1024)) if has_gaps else {}
     state = {name: qs.State(x, *bounds.get(name, ())) for name, x in first.items()}
     tolerance = {"y": 2.0 ** -int(rng.integers(7, 15))}
-    return Drawn(qs.estimator(inputs=signals, state=state, tolerance=tolerance)(step), first)
+    gaps = qs.Gaps(int(rng.integers(1, 12)), int(rng.integers(1, 60))) if has_gaps else None
+    return Drawn(
+        qs.estimator(inputs=signals, state=state, tolerance=tolerance, gaps=gaps)(step), first
+    )
 
 
 def hard_inputs(estimator: qs.Estimator, seed: int) -> dict[str, Any]:
@@ -161,13 +195,22 @@ def hard_inputs(estimator: qs.Estimator, seed: int) -> dict[str, Any]:
         counts = counts * rng.choice([1, 1, 1, 0.003, 0.05, 30], (RECORDINGS, 1))
         held = np.take_along_axis(counts, np.arange(STEPS) // holds, 1)
         data[name] = signal.values(np.clip(np.rint(held), lo, hi))
+    if gaps := estimator.spec.gaps:  # mostly as long and as near as they may be
+        for row in data["a"]:
+            now, is_dense = int(rng.choice([0, 1, 40])), rng.random() < 0.7
+            while now < STEPS:
+                length = gaps.longest if is_dense else int(rng.integers(1, gaps.longest + 1))
+                row[now : now + length] = np.nan
+                now += length + gaps.apart + (0 if is_dense else int(rng.integers(20)))
     return data
 
 
 def _ideal(drawn: Drawn, data: dict[str, Any]) -> Any:
     s = SimpleNamespace(**{name: np.full(RECORDINGS, float(x)) for name, x in drawn.first.items()})
     steps = ({name: x[:, now] for name, x in data.items()} for now in range(STEPS))
-    return np.column_stack([drawn.estimator.spec.step(s, **x)["y"].copy() for x in steps])
+    return np.column_stack(
+        [drawn.estimator.spec.step(s, **x, present=np.isfinite)["y"].copy() for x in steps]
+    )
 
 
 def _lowered(drawn: Drawn, view: LinearView, data: Dataset, seed: int) -> tuple[Lowered, Any]:
@@ -185,17 +228,19 @@ def _lowered(drawn: Drawn, view: LinearView, data: Dataset, seed: int) -> tuple[
 
 
 @np.errstate(all="ignore")
-def examine(seed: int) -> Finding:
-    drawn = draw(seed)
+def examine(seed: int, has_gaps: bool = False) -> Finding:
+    drawn = draw(seed, has_gaps)
     spec, data = drawn.estimator.spec, hard_inputs(drawn.estimator, seed)
     view = LinearView(number_decisions(real_program(spec)))
     flat = {name: x.ravel() for name, x in data.items()}
     dataset = Dataset("hard", flat, tuple(range(0, RECORDINGS * STEPS, STEPS)))
     lowered, target = _lowered(drawn, view, dataset.cut(0, 12 * STEPS), seed)
-    proof = prove(view, lowered, dict.fromkeys(view.cells, Limit(_LIMIT)), may_sweep=False)
+    proof = prove(
+        view, lowered, dict.fromkeys(view.cells, Limit(_LIMIT)), may_sweep=False, gaps=spec.gaps
+    )
     if proof.missed:
         return Finding(None, np.nan)
-    run = HOST.runner(spec, view.program, lowered, target)
+    run = HOST.runner(spec, view.program, without_idle_checks(view.program, lowered), target)
     ours = [run(dataset.cut(part.start, part.stop)).outputs[:, 0] for part in dataset.recordings]
     (bound,) = proof.outcomes.values()
     return Finding(float(bound), float(abs(np.array(ours) - _ideal(drawn, data)).max()))

@@ -27,7 +27,7 @@ _WIDTH = 88  # of a signature, beyond which each argument gets a line
 GROUPS = {
     "Making and using an estimator": "estimator Estimator check fit smooth read_log Recorded",
     "Declarations": "Signal Integer Parameter Tunable Timer State Composite Covariance Clock "
-    "Tolerance Enclosure Start Failure pattern",
+    "Tolerance Enclosure Start Gaps Failure pattern",
     "Inside a step": "zeros array when loop present optional limit flag roughly_less wrap "
     "tabulate jacobian lower upper",
     "The library": "Tracker Filter StateSpace Kalman EKF Attitude RLS NLMS APA Hammerstein TSQN "

@@ -43,6 +43,7 @@ from qsmith.language.extensions import (
     zeros,
 )
 from qsmith.language.flags import Failure, Flag
+from qsmith.language.gaps import Gaps
 from qsmith.language.result import Result
 from qsmith.language.signal import Parameter, Signal
 from qsmith.language.special_signals import Integer, Timer, Tunable
@@ -73,6 +74,7 @@ __all__ = [
     "FileError",
     "Filter",
     "Flag",
+    "Gaps",
     "Hammerstein",
     "Integer",
     "Kalman",

@@ -25,6 +25,7 @@ from qsmith.language.declarations import (
     positive_number,
 )
 from qsmith.language.flags import Failure
+from qsmith.language.gaps import Gaps
 from qsmith.language.residuals import ResidualRule
 from qsmith.language.signal import Floats, Signal
 from qsmith.language.source import user_line
@@ -359,6 +360,7 @@ def estimator(
     name: str | None = None,
     promise: str = "range",
     require_proof: bool = False,
+    gaps: Gaps | None = None,
     residuals: ResidualRule | None = None,
 ) -> Callable[[Callable[..., Any]], Estimator]:
     """Make an Estimator of `step(s, **inputs)`, a function that returns its outputs by name.
@@ -381,6 +383,7 @@ def estimator(
     - `promise` says where the tolerances hold: "range" on every input within its Signal, and
       "scenarios" only on data like the scenarios.
     - `require_proof` refuses the spec unless every tolerance is proved.
+    - `gaps` says which gaps in optional inputs a proof is to cover. By default it covers none.
     - `residuals` is a function that gives the errors by which `check` and `fit` judge the tuning.
     """
     source = user_line()
@@ -407,6 +410,7 @@ def estimator(
                 enclosures=listed(enclosures),
                 promise=promise,
                 require_proof=require_proof,
+                gaps=gaps,
                 residuals=residuals,
             )
         except SpecError as error:

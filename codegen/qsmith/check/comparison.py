@@ -88,6 +88,7 @@ class _Comparison:
         self.faults: dict[tuple[str, str], Event] = defaultdict(Event)
         self.messages: dict[tuple[str, str], tuple[str, str]] = {}
         self.proof_ended = False
+        self.absent_so_far = np.zeros(0, bool)  # the latest steps of a recording
         self.residuals = ResidualTally(build.spec, dataset.steps // len(dataset.starts))
         self.excuses = Excuses(build, dataset, pieces(build, dataset, demands.numpy_steps))
         self.enclosures = [
@@ -134,7 +135,9 @@ class _Comparison:
         if self.replay:
             self.replay.add(piece, result)
         if self.ideal and reference is not None:
-            broken = absent | ((result.flags | reference.flags) & _ENDS_PROOF != 0)
+            broken = self._beyond_proof(piece, absent) | (
+                (result.flags | reference.flags) & _ENDS_PROOF != 0
+            )
             unproved = np.logical_or.accumulate(broken) | (self.proof_ended and piece.age > 0)
             self.proof_ended = bool(unproved[-1])
             for name in result:
@@ -146,6 +149,14 @@ class _Comparison:
                     self.unled_tallies[name].add(piece, ours, alone, result.flags)
             for enclosure in self.enclosures:
                 enclosure.add(piece, result, reference)
+
+    def _beyond_proof(self, piece: Piece, absent: NDArray[np.bool_]) -> NDArray[np.bool_]:
+        """The steps whose absent inputs no proof covers."""
+        if not (gaps := self.build.spec.gaps):
+            return absent
+        steps = np.append(self.absent_so_far[: piece.age], absent)
+        self.absent_so_far = steps[-(gaps.longest + gaps.apart) :]
+        return gaps.exceeded(steps)[len(steps) - len(absent) :]
 
     def _excused(
         self, piece: Piece, result: Result, reference: Result | None

@@ -83,7 +83,7 @@ def _recipe(spec: Spec, program: Program, target: Target, scenarios: Sequence[Da
     enclosures = [vars(pair) | {"inner": None} for pair in spec.enclosures]  # `check` alone uses it
     goals = tolerances, spec.outputs, enclosures, spec.promise, spec.rate, spec.require_proof
     counted = [replace(d, values=_counts(spec, d), lines=None) for d in scenarios]
-    data = spec.inputs, spec.start and spec.start.inputs, bool(spec.scenarios), counted
+    data = spec.gaps, spec.inputs, spec.start and spec.start.inputs, bool(spec.scenarios), counted
     facts = joblib.hash((goals, data, list(spec.inputs), list(spec.tolerance)), "sha1")
     versions = sys.version, np.__version__, cloudpickle.__version__
     return program_text(program, sources=True), facts, repr(target), versions, _own_source()

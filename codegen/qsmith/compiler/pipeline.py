@@ -15,7 +15,7 @@ from qsmith.compiler.analysis.error_bounds import LinearView
 from qsmith.compiler.analysis.stability import require_stable
 from qsmith.compiler.backend.build import Build
 from qsmith.compiler.backend.files import integer_module
-from qsmith.compiler.backend.header import on_scenarios, remarks
+from qsmith.compiler.backend.header import BEYOND_GAPS, on_scenarios, remarks
 from qsmith.compiler.choice import Choice, remembered
 from qsmith.compiler.formats.aiming import aimed, require_proofs
 from qsmith.compiler.formats.concessions import Concessions, unmet
@@ -34,6 +34,7 @@ from qsmith.compiler.ir.program import Role
 from qsmith.compiler.passes.pole_guards import pole_guards
 from qsmith.compiler.passes.simplify import number_decisions
 from qsmith.compiler.proofs.bounds import Proof, with_proof
+from qsmith.compiler.proofs.gaps import conditions_of
 from qsmith.compiler.proofs.idle_checks import without_idle_checks
 from qsmith.compiler.real_program import real_program
 from qsmith.errors import SpecError
@@ -225,11 +226,12 @@ def _choice(
         rates = drift[name] if trial and (lasts or rounds[name].any()) else None
         accuracy[name] = Accuracy(criterion, proved[name], measured[name], rates, is_exact)
     accuracy = with_proof(accuracy, proof) if proof else accuracy
-    lowered = without_idle_checks(proof.step, chosen.lowered) if proof and proof.step else None
-    conditions = written.view.conditions
+    lowered = without_idle_checks(written.program, chosen.lowered)
+    conditions = conditions_of(written.view, lowered, written.spec.gaps)
     notes = remarks(
         accuracy, conditions, _basis(written.spec, written.datasets, attack), chosen.realisation
     )
+    notes += [BEYOND_GAPS] * bool(written.spec.gaps)
     notes += [
         f"Near a division by zero, a value of {guard.source} saturates at "
         f"{guard.args[2].number:g}, and raises OVERFLOW. The errors do not hold from there on."
@@ -239,7 +241,7 @@ def _choice(
         written.program,
         chosen.realisation,
         chosen.study.program,
-        lowered or chosen.lowered,
+        lowered,
         accuracy,
         conditions,
         goals.promise,

@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 from qsmith.api import Tolerances
 from qsmith.errors import SpecError
 from qsmith.language.declarations import DEFAULT_GIVE, Start, State, Tolerance, positive_number
+from qsmith.language.gaps import Gaps
 from qsmith.language.signal import Floats, Parameter, Signal, finite_array
 
 
@@ -23,6 +24,7 @@ class Options(TypedDict, total=False):
     scenarios: Any
     promise: str
     require_proof: bool
+    gaps: Gaps
 
 
 class RateOptions(Options, total=False):

@@ -17,6 +17,7 @@ from numpy.typing import ArrayLike, DTypeLike
 from qsmith.errors import SpecError
 from qsmith.language.complex_value import packed
 from qsmith.language.flags import FIRST_USER_BIT, MAX_USER_FLAGS, Failure, Flag
+from qsmith.language.gaps import Gaps
 from qsmith.language.residuals import ResidualRule
 from qsmith.language.signal import (
     MAX_COUNT_BITS,
@@ -263,6 +264,7 @@ class Spec:
     enclosures: tuple[Enclosure, ...] = ()
     promise: str = "range"  # the inputs on which the tolerances hold
     require_proof: bool = False  # of every output's tolerance, whatever it costs
+    gaps: Gaps | None = None  # that the proofs cover
     residuals: ResidualRule | None = None  # by default, they are found by the outputs' names
 
     # Only the step can tell, so this is filled when it first runs or is traced.
@@ -281,6 +283,12 @@ class Spec:
             raise SpecError(f"start= takes a qs.Start, not {self.start!r}.")
         if not all(isinstance(enclosure, Enclosure) for enclosure in self.enclosures):
             raise SpecError(f"enclosures= takes qs.Enclosure, not {self.enclosures!r}.")
+        if not isinstance(self.gaps, Gaps | None):
+            raise SpecError(
+                f"gaps= takes a qs.Gaps, such as qs.Gaps(3, apart=50), not {self.gaps!r}."
+            )
+        if self.gaps and not any(signal.may_be_absent.any() for signal in self.inputs.values()):
+            raise SpecError("gaps= needs an input that can be absent. Give it optional=True.")
         if self.promise not in PROMISES:
             raise SpecError(f'promise= is "range" or "scenarios", not {self.promise!r}.')
         if self.rate is None and any(tolerance.over for tolerance in self.tolerance.values()):

@@ -9,14 +9,11 @@ import pytest
 import qsmith as qs
 from qsmith.compiler.analysis.error_bounds import LinearView, output_cells
 from qsmith.compiler.backend.header import accuracy_text
-from qsmith.compiler.ir.copying import Copier, constant, integer_sum
+from qsmith.compiler.ir.copying import Copier, integer_sum
 from qsmith.compiler.ir.program import Kind, Node, Op, Program
 from qsmith.compiler.proofs.bounds import prove
 from qsmith.compiler.proofs.boxes import Limit
 from qsmith.compiler.proofs.idioms import recognised
-from qsmith.compiler.proofs.idle_checks import without_idle_checks
-from qsmith.compiler.proofs.step import Step
-from qsmith.language.flags import Flag
 
 ROWS = 100_000
 
@@ -156,22 +153,3 @@ def test_a_relative_tolerance_gets_a_relative_bound():
     shares = abs(gas.run({"x": x})["y"][:, None] - ideal) / known.proved_at(ideal, 0)
     assert 0.9 < shares.max() <= 1
     assert re.search(r"proved at most [\d.]+ \+ [\d.]+%", accuracy_text(known, 0))
-
-
-def test_a_check_is_dropped_only_if_no_input_reaches_it():
-    build = product.build()
-    *work, stored = build.lowered.program.body
-    value = stored.args[0]
-
-    def checks_left(most):
-        ends = constant(-1), constant(most)
-        check = Node(Op.LIMIT, Kind.INTEGER, (value, *ends), flag=Flag.OVERFLOW, lo=-1, hi=most)
-        body = (*work, check, dataclasses.replace(stored, args=(check,)))
-        lowered = dataclasses.replace(
-            build.lowered, program=Program(body, build.lowered.program.ports)
-        )
-        shorter = without_idle_checks(Step.of(build.written, lowered), lowered)
-        return sum(node.flag == Flag.OVERFLOW for node in shorter.program.body)
-
-    assert checks_left(int(value.hi * 1.001)) == 0
-    assert checks_left(int(value.hi * 0.999)) == 1

@@ -20,6 +20,7 @@ from qsmith.compiler.ir.intervals import Interval
 from qsmith.compiler.ir.program import Kind, Node, Op, Program, Role, Variable
 from qsmith.language.flags import Flag
 
+ALL_PRESENT = "every input is present"
 _BOUNDS = Flag.STATE_BOUND | Flag.INNER_RANGE | Flag.OVERFLOW
 _FLOAT_ROUNDING = 2.0**-49  # allowed for each operation of the float64 reference
 _STATE_SLACK = 1 / 32  # the share of a state's range that its error may take
@@ -66,7 +67,7 @@ class LinearView:
     def conditions(self) -> tuple[str, ...]:
         """What a proof about this program has to assume."""
         found = {
-            "every input is present": any(n.op is Op.PRESENT for n in self.program.nodes()),
+            ALL_PRESENT: any(n.op is Op.PRESENT for n in self.program.nodes()),
             "nothing is held at a declared bound": bool(limits(self.program, _BOUNDS)),
             "the state comes from init, not init_from": INIT_FROM in self.program.entries,
         }

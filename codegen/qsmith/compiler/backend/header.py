@@ -131,6 +131,12 @@ def _drift_text(accuracy: Accuracy, drift: float, i: int, rate: float | None) ->
     return f"drift measured up to {speed}, so it holds for {_duration(steps, rate)} or more"
 
 
+BEYOND_GAPS = (
+    "The C does not count gaps. It steps through a longer or an earlier one as the spec does, and "
+    "only the measured errors hold from there on."
+)
+
+
 def on_scenarios(names: Sequence[str]) -> str:
     listed = ", ".join(dict.fromkeys(PurePath(name).name for name in names))
     return f"Measured figures are from these scenarios: {listed}."

@@ -15,8 +15,9 @@ from qsmith.compiler.formats.search import HIGHEST_LEVEL
 from qsmith.compiler.formats.settling import settling
 from qsmith.compiler.ir.text import program_text
 from qsmith.compiler.lowering.lower import lower
-from qsmith.compiler.proofs.bounds import Proof, prove, rank
-from qsmith.compiler.proofs.boxes import Limit
+from qsmith.compiler.proofs.bounds import Proof, prove
+from qsmith.compiler.proofs.boxes import Limit, rank
+from qsmith.compiler.proofs.gaps import behind_gaps
 from qsmith.errors import ToleranceError
 from qsmith.language.declarations import Spec
 
@@ -30,7 +31,7 @@ def aimed(
 ) -> tuple[Candidate, Proof]:
     """`chosen` or dearer formats, with their proof. `holds` puts those to the adversary."""
     spec, view, limits = judge.written.spec, judge.written.view, _limits(judge, chosen)
-    proof = prove(view, chosen.lowered, limits)
+    proof = prove(view, chosen.lowered, limits, gaps=spec.gaps)
     if not proof.missed or not (spec.require_proof or spec.promise == "range"):
         return chosen, proof
     ratios = (rank(proof.outcomes[v]) / limits[v].most for v in proof.missed)
@@ -45,7 +46,7 @@ def aimed(
     else:
         options = []
     for option in options:
-        better = prove(view, option.lowered, limits)
+        better = prove(view, option.lowered, limits, gaps=spec.gaps)
         if not better.missed or (better.missed < proof.missed and not spec.require_proof):
             verdict = judge.verdict(option.lowered, thorough=True)
             if tried := holds(dataclasses.replace(option, verdict=verdict)):
@@ -54,11 +55,12 @@ def aimed(
 
 
 def _limits(judge: Judge, chosen: Candidate) -> dict[Cell, Limit]:
-    """Of the outputs that the linear analysis has no bound for."""
-    found = {}
+    """Of the outputs that the linear analysis has no bound for, as it has none through gaps."""
+    written, found = judge.written, {}
+    gapped = behind_gaps(written.program) if written.spec.gaps else set()
     for (port, i), bound in zip(judge.written.view.cells, chosen.verdict.proved, strict=True):
         criterion = judge.goals.criteria[port.name]
-        if np.isnan(bound) and not criterion.width:
+        if not criterion.width if np.isnan(bound) else port in gapped:
             relative = criterion.relative if np.isinf(criterion.rms).all() else 0.0
             found[port, i] = Limit(float(criterion.tightest[port.element + i]), relative)
     return found

@@ -18,13 +18,15 @@ from qsmith.compiler.analysis.integrators import PROMISED_STEPS
 from qsmith.compiler.analysis.ranges import failed_claims
 from qsmith.compiler.ir.program import Kind
 from qsmith.compiler.lowering.lower import Lowered
-from qsmith.compiler.proofs.boxes import Limit, Outcome, output_bounds
+from qsmith.compiler.proofs.boxes import Limit, Outcome, output_bounds, rank
 from qsmith.compiler.proofs.exhaustive import by_sweep, work
+from qsmith.compiler.proofs.gaps import behind_gaps, gap_bounds
 from qsmith.compiler.proofs.schedule import by_schedule, scheduled
 from qsmith.compiler.proofs.spans import Span
 from qsmith.compiler.proofs.states import state_bounds, with_exact_states
 from qsmith.compiler.proofs.step import Step
 from qsmith.compiler.proofs.straight import Stopped, stopped_at
+from qsmith.language.gaps import Gaps
 
 _QUICK_SWEEP, _LONGEST_SWEEP = 200_000, 5_000_000  # inputs times statements: a second or two
 
@@ -33,7 +35,6 @@ class Proof(NamedTuple):
     limits: Mapping[Cell, Limit]
     outcomes: dict[Cell, Outcome]
     drifting: frozenset[Cell] = frozenset()  # whose bounds hold only for PROMISED_STEPS
-    step: Step | None = None
     is_hopeful: bool = False  # finer formats may give a bound where these gave none
 
     @property
@@ -46,20 +47,20 @@ def with_proof(accuracy: Mapping[str, Accuracy], proof: Proof) -> dict[str, Accu
     found, missed = dict(accuracy), proof.missed
     for (port, i), limit in proof.limits.items():
         known, outcome = found[port.name], proof.outcomes[port, i]
+        proved, shares = known.proved.copy(), known.proved_relative + np.zeros(len(known.proved))
         if (port, i) not in missed:
-            proved, shares = (
-                known.proved.copy(),
-                known.proved_relative + np.zeros(len(known.proved)),
-            )
             proved[port.element + i] = outcome
             shares[port.element + i] = coarse(limit.relative * rank(outcome) / limit.most)
             steps = PROMISED_STEPS if (port, i) in proof.drifting else known.proved_steps
             found[port.name] = dataclasses.replace(
                 known, proved=proved, proved_relative=shares, proved_steps=steps
             )
-        elif not known.unproved:
-            reason = outcome if isinstance(outcome, str) else _too_loose(outcome)
-            found[port.name] = dataclasses.replace(known, unproved=reason)
+        else:
+            proved[port.element + i] = np.nan  # a linear bound says nothing of gaps
+            reason = known.unproved or (
+                outcome if isinstance(outcome, str) else _too_loose(outcome)
+            )
+            found[port.name] = dataclasses.replace(known, proved=proved, unproved=reason)
     return found
 
 
@@ -69,25 +70,37 @@ def _too_loose(bound: float) -> str:
     return f"the bound that was found, {bound:.2g}, is too loose"
 
 
-def rank(outcome: Outcome) -> float:
-    """A line that stopped the proof tells more than an infinite bound."""
-    return float(np.finfo(float).max) if isinstance(outcome, str) else outcome
-
-
 @np.errstate(all="ignore")
 def prove(
-    view: LinearView, lowered: Lowered, limits: Mapping[Cell, Limit], may_sweep: bool = True
+    view: LinearView,
+    lowered: Lowered,
+    limits: Mapping[Cell, Limit],
+    may_sweep: bool = True,
+    gaps: Gaps | None = None,
 ) -> Proof:
     """For the outputs in `limits`. Effort stops once a bound cannot come within its limit."""
+    affected = behind_gaps(view.program) if gaps else set()
+    gapped = {v: limit for v, limit in limits.items() if v[0] in affected}
+    others = {v: limit for v, limit in limits.items() if v not in gapped}
+    proof = _with_every_input(view, lowered, others, may_sweep)._replace(limits=limits)
+    try:
+        proof.outcomes.update(gap_bounds(view, lowered, gapped, gaps) if gaps and gapped else {})
+    except Stopped as stop:
+        proof.outcomes.update(dict.fromkeys(gapped, str(stop)))
+    for node in failed_claims(lowered.program) if len(proof.missed) < len(limits) else ():
+        return Proof(limits, dict.fromkeys(limits, stopped_at(node.source)))  # it might overflow
+    return proof
+
+
+def _with_every_input(
+    view: LinearView, lowered: Lowered, limits: Mapping[Cell, Limit], may_sweep: bool
+) -> Proof:
     if not limits:
         return Proof(limits, {})
     try:
         step = Step.of(view.program, lowered)
         proof = _with_state(step, view, lowered, limits) if step.states else None
-        proof = proof or Proof(limits, _memoryless(step, limits, may_sweep), step=step)
-        if len(proof.missed) < len(limits):
-            for node in failed_claims(lowered.program):  # the C might overflow there
-                raise Stopped(stopped_at(node.source))
+        proof = proof or Proof(limits, _memoryless(step, limits, may_sweep))
     except Stopped as stop:
         return Proof(limits, dict.fromkeys(limits, str(stop)))
     for v in (v for v in proof.missed if not isinstance(proof.outcomes[v], str)):

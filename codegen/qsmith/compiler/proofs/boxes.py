@@ -42,12 +42,21 @@ class Limit(NamedTuple):
         return sizes(Span(error, error) * Span(growth.lo, growth.lo).inverse())
 
 
+def rank(outcome: Outcome) -> float:
+    """A line that stopped the proof tells more than an infinite bound."""
+    return float(np.finfo(float).max) if isinstance(outcome, str) else outcome
+
+
 def sizes(error: Span) -> Floats:
     return np.asarray(np.where(np.isnan(error.size), np.inf, error.size))
 
 
 def output_bounds(
-    step: Step, whole: Box, limits: Mapping[Cell, Limit], errors: Box | None = None
+    step: Step,
+    whole: Box,
+    limits: Mapping[Cell, Limit],
+    errors: Box | None = None,
+    shared_by: int = 1,
 ) -> dict[Cell, Outcome]:
     """`errors` are the C's states less the reference's."""
     pairing = Pairing(step)
@@ -60,7 +69,7 @@ def output_bounds(
         ]
 
     _, found = refined(
-        step, bounds, whole, np.array([x.most for x in limits.values()]), _NEGLIGIBLE
+        step, bounds, whole, np.array([x.most for x in limits.values()]), _NEGLIGIBLE, shared_by
     )
     outcomes: dict[Cell, Outcome] = {}
     for (v, limit), bound in zip(limits.items(), found.max(0), strict=True):
@@ -70,11 +79,17 @@ def output_bounds(
 
 
 def refined(
-    step: Step, bounds: Callable[[Box], list[Any]], whole: Box, allowed: Floats, negligible: float
+    step: Step,
+    bounds: Callable[[Box], list[Any]],
+    whole: Box,
+    allowed: Floats,
+    negligible: float,
+    shared_by: int = 1,
 ) -> tuple[Box, Floats]:
     """Boxes that cover `whole`, and a row of bounds for each. The first call is on `whole`.
 
-    A bound is given up once it is over what is `allowed` at a single point.
+    A bound is given up once it is over what is `allowed` at a single point. The effort is
+    `shared_by` so many calls.
     """
     width = len(whole)
     is_whole = np.array([v[0].role is Role.INPUT or v in step.exact for v in whole], bool)
@@ -89,7 +104,7 @@ def refined(
     ends = np.array([(x.lo, x.hi) for x in whole.values()], float)
     boxes = np.moveaxis(np.atleast_3d(ends), 2, 0) if width else np.zeros((1, 0, 2))
     found, floor, full = table(boxes), np.zeros(len(allowed)), np.ptp(boxes, (0, 2))
-    rounds = _MOST_PASSED // (len(step.real.body) + len(step.integer.body))
+    rounds = _MOST_PASSED // shared_by // (len(step.real.body) + len(step.integer.body))
     at_once, polishing = _BOXES_A_ROUND // (2 * width or 1), _POLISHING_ROUNDS
     last = found.max(0)
     for left in range(min(rounds, _MOST_ROUNDS) if width else 0, 0, -1):

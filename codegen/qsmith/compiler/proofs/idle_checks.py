@@ -1,46 +1,50 @@
-"""Drop the saturations of a spec with no state that no input can reach."""
+"""Drop the saturations that no step can reach, whatever its inputs and its states.
+
+A state may be loaded, or set by NAME_init_from, and a step may be the last of any number. So
+nothing is assumed of the states but their own ranges, and nothing of gaps or of declared bounds.
+"""
 
 from __future__ import annotations
 
 import dataclasses
+import functools
 from typing import Any
 
 import numpy as np
 
+from qsmith.compiler.analysis.feedback import effects, reached
 from qsmith.compiler.analysis.ranges import failed_claims
 from qsmith.compiler.ir.copying import Copier
-from qsmith.compiler.ir.program import Node, Op, Role
+from qsmith.compiler.ir.program import Kind, Node, Op, Program
 from qsmith.compiler.lowering.lower import Lowered
 from qsmith.compiler.proofs.boxes import Box, refined, sizes
 from qsmith.compiler.proofs.pairing import Pairing
 from qsmith.compiler.proofs.spans import Span
-from qsmith.compiler.proofs.step import Step
+from qsmith.compiler.proofs.step import Step, absences
+from qsmith.compiler.proofs.straight import Stopped, Visit
 from qsmith.language.flags import Flag
 
 
 @np.errstate(all="ignore")
-def without_idle_checks(step: Step, lowered: Lowered) -> Lowered:
-    """The same bits and flags. A state may be loaded, and an input absent, so those keep theirs."""
-    program = lowered.program
-    if program.variables(Role.STATE) or any(n.blocks or n.op is Op.PRESENT for n in program.body):
+def without_idle_checks(real: Program, lowered: Lowered) -> Lowered:
+    """The same bits and flags."""
+    program, ways = lowered.program, absences(lowered.inputs)
+    idle = [node for node in program.nodes() if _is_check(node)] if ways else []
+    try:
+        for way in ways:
+            idle = idle and _idle(Step.of(real, lowered, way, idle=0), idle, len(ways))
+    except Stopped:
         return lowered
-    checks = {n: twin for n in program.body if _is_check(n) and (twin := step.paired_with(n))}
-    pairing = Pairing(step)
-
-    def reaches(box: Box) -> list[Any]:
-        """Under 1 where a check is idle."""
-        pairing.errors(box, {})
-        return [_reach(pairing.counts(twin.args[0]), node) for node, twin in checks.items()]
-
-    if not checks:
+    if not idle:
         return lowered
-    _, found = refined(step, reaches, step.inputs, np.ones(len(checks)), 1.0)
-    dropper = _Dropper({node for node, most in zip(checks, found.max(0), strict=True) if most < 1})
+    dropper = _Dropper(set(idle))
     program, new = dataclasses.replace(program, body=dropper.block(program.body)), dropper.get
-    if not dropper.idle or failed_claims(program):
+    if failed_claims(program):
         return lowered
+    left = reached(effects(program), {n for n in program.nodes() if n.flag & Flag.OVERFLOW})
     return dataclasses.replace(
         lowered,
+        saturating={v for v in lowered.saturating if v in left or v in program.started},
         program=program,
         units={new(node): unit for node, unit in lowered.units.items()},
         claims={new(node): key for node, key in lowered.claims.items()},
@@ -50,13 +54,39 @@ def without_idle_checks(step: Step, lowered: Lowered) -> Lowered:
 
 def _is_check(node: Node) -> bool:
     has_ends = node.op is Op.LIMIT and all(end.op is Op.CONST for end in node.args[1:])
-    return has_ends and node.flag == Flag.OVERFLOW and not node.args[0].is_wide
+    return has_ends and node.flag == Flag.OVERFLOW and not (node.dtype or node.args[0].dtype)
+
+
+def _idle(step: Step, checks: list[Node], ways: int) -> list[Node]:
+    """The reference only lends its structure here: both programs start from the C's states."""
+    step = dataclasses.replace(step, exact={v for v in step.states if v[0].kind is Kind.BOOL})
+    whole = {**step.inputs, **{v: step.capacity(v) for v in step.states}}
+    pairing = Pairing(step)
+
+    def reach(check: Node, visit: Visit) -> Any:
+        """Under 1 where a check is idle, or is in an arm that is not taken."""
+        twin = step.paired_with(visit.value)
+        found = _reach(pairing.counts(twin), check) if twin else np.inf
+        for test, is_true in visit.guards:
+            if twin := step.paired_with(test):
+                truth = pairing.truth(twin)
+                found = np.where(truth.hi == 0 if is_true else truth.lo == 1, 0.0, found)
+        return found
+
+    def reaches(box: Box) -> list[Any]:
+        pairing.errors({**whole, **box}, {})
+        each = ((reach(node, visit) for visit in step.visits.get(node, ())) for node in checks)
+        return [functools.reduce(np.maximum, visits, 0.0) for visits in each]
+
+    finite = {v: x for v, x in whole.items() if np.isfinite(x.size)}  # the others cannot be halved
+    _, found = refined(step, reaches, finite, np.ones(len(checks)), 1.0, ways)
+    return [node for node, most in zip(checks, found.max(0), strict=True) if most < 1]
 
 
 def _reach(counts: Span, check: Node) -> Any:
     """Half a count beyond an end is still within it, since counts are whole."""
-    lo, hi = (end.number for end in check.args[1:])
-    return sizes(counts - Span.of((lo + hi) / 2)) / ((hi - lo + 1) / 2)
+    lo, hi = (int(end.number) for end in check.args[1:])
+    return sizes((counts.times(2) - Span.of(lo + hi)) * Span.of(hi - lo + 1).inverse())
 
 
 class _Dropper(Copier):

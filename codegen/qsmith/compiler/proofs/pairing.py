@@ -113,7 +113,11 @@ class Pairing(TablePairing):
 
     def counts(self, node: Node) -> Span:
         """What a statement of the integer program gives, on the last boxes."""
-        return self._values[node].span if node in self._values else UNKNOWN
+        return self._value(node).span if node in self._values or node.op is Op.CONST else UNKNOWN
+
+    def truth(self, test: Node) -> Span:
+        """The same of a condition."""
+        return self._decisions[test].truth if test in self._decisions else UNKNOWN
 
     def ideal(self, result: Cell) -> Span:
         """What the reference gives, on the last boxes."""

@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import math
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
+
+import numpy as np
 
 from qsmith.compiler.analysis.forms import Cell
 from qsmith.compiler.ir.arithmetic import POINT
@@ -14,10 +17,14 @@ from qsmith.compiler.ir.program import Kind, Node, Number, Op, Program, Role, Va
 from qsmith.compiler.lowering.lower import Lowered
 from qsmith.compiler.proofs.idioms import recognised
 from qsmith.compiler.proofs.spans import Span
-from qsmith.compiler.proofs.straight import Stopped, stopped_at, straightened
+from qsmith.compiler.proofs.straight import Absent, Stopped, Visit, stopped_at, straightened
+from qsmith.language.flags import Flag
+from qsmith.language.signal import Signal
 
+DECLARED = Flag.STATE_BOUND | Flag.INNER_RANGE  # the flags of a spec's own bounds
 _MOST_STATEMENTS = 1500  # of both programs, with loops counted out
 _MOST_CELLS = 32  # of inputs and states
+_MOST_WAYS = 8  # for inputs to be present or absent, each of which is a proof of its own
 _LARGEST_COUNT = 2**48  # float64 holds it, also after outward rounding
 
 
@@ -32,6 +39,19 @@ def counts_of(number: Number) -> Fraction:
     return Fraction(number)
 
 
+def absences(inputs: Mapping[str, Signal]) -> list[Absent]:
+    """Every way for elements to be absent, the first being none. Nothing if there are too many."""
+    bits: dict[tuple[str, int], list[bool | None]] = {}
+    for name, signal in inputs.items():
+        for i in np.flatnonzero(signal.may_be_absent).tolist():
+            is_optional, has_rails = bool(signal.optional.flat[i]), signal.rails == "missing"
+            bits[name, i] = [None, *[False] * is_optional, *[True] * has_rails]
+    if math.prod(map(len, bits.values())) > _MOST_WAYS:
+        return []
+    ways = (zip(bits, way, strict=True) for way in itertools.product(*bits.values()))
+    return [{key: bit for key, bit in way if bit is not None} for way in ways]
+
+
 @dataclass(frozen=True)
 class Step:
     """Both programs are straight, with ports that correspond. Cells are the real program's."""
@@ -39,13 +59,21 @@ class Step:
     real: Program
     integer: Program
     paired: Program  # the integer one, as the error rules read it
-    copies: Mapping[Node, Node]  # from the C's statements to `integer`, and from there to `paired`
+    copies: Mapping[Node, Node]  # from `integer` to `paired`
+    visits: Mapping[Node, Sequence[Visit]]  # of the C's clamps, in terms of `integer`
     offsets: Mapping[Variable, float]
     inputs: Mapping[Cell, Span]  # in counts
     exact: Collection[Cell] = ()  # the states that are the same whole number in both
 
     @classmethod
-    def of(cls, real: Program, lowered: Lowered) -> Step:
+    def of(
+        cls,
+        real: Program,
+        lowered: Lowered,
+        absent: Absent | None = None,
+        idle: int = DECLARED,
+    ) -> Step:
+        """Where there are states, clamps with a flag in `idle` are taken not to act."""
         too_large = Stopped("the spec is too large for a proof")
         if real.operations + lowered.program.operations > _MOST_STATEMENTS:
             raise too_large
@@ -54,9 +82,9 @@ class Step:
         twins = [held.pop((v.name, v.element, v.size), v) for v in states]
         for v in (*held.values(), *(v for v in twins if v in states and v.kind is not Kind.BOOL)):
             raise Stopped(f"the C does not hold the state {v.name} as the spec does")
-        real = straightened(real, states, Kind.REAL, {})
-        copies: dict[Node, Node] = {}
-        integer = straightened(lowered.program, twins, Kind.INTEGER, copies)
+        idle = idle if states else 0
+        real = straightened(real, states, Kind.REAL, absent, idle).program
+        integer, visits = straightened(lowered.program, twins, Kind.INTEGER, absent, idle)
         inputs = {}
         for load in (n for n in real.body if n.op is Op.LOAD and n.target.role is Role.INPUT):
             signal, element = lowered.inputs[load.target.name], load.target.element + cell(load)[1]
@@ -68,12 +96,13 @@ class Step:
             raise too_large
         for v in (v for v in twins if v.is_long):
             raise Stopped(f"the state {v.name} has a 53-bit mantissa")
-        return cls(real, integer, recognised(integer, copies), copies, lowered.offsets, inputs)
+        copies: dict[Node, Node] = {}
+        paired = recognised(integer, copies)
+        return cls(real, integer, paired, copies, visits, lowered.offsets, inputs)
 
     def paired_with(self, statement: Node) -> Node | None:
-        straight = self.copies.get(statement)
-        found = straight and self.copies.get(straight)
-        return found if found in self.paired.body else None
+        """What stands for a statement of `integer`, unless no result needs it."""
+        return statement if statement.op is Op.CONST else self.copies.get(statement)
 
     @functools.cached_property
     def held(self) -> dict[Variable, Variable]:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
+from typing import NamedTuple
 
 from qsmith.compiler.analysis.forms import Cell
 from qsmith.compiler.ir import intervals
@@ -11,7 +12,6 @@ from qsmith.compiler.ir.arithmetic import SATURATED
 from qsmith.compiler.ir.copying import Copier, constant, store
 from qsmith.compiler.ir.operations import Operation
 from qsmith.compiler.ir.program import Block, Kind, Node, Op, Program, Role, Variable
-from qsmith.language.flags import Flag
 from qsmith.language.source import Source
 
 # They stop at SATURATED or beyond, unless they are marked `free`.
@@ -27,18 +27,34 @@ def stopped_at(source: Source) -> str:
     return f"the proof stops at {source}"
 
 
+# The inputs' elements that are absent, each with its bit of validity, which is true at a rail.
+Absent = Mapping[tuple[str, int], bool]
+
+
+class Visit(NamedTuple):
+    """One time that a step may meet a clamp, in terms of the straight program."""
+
+    value: Node  # what is clamped
+    guards: tuple[tuple[Node, bool], ...]  # the conditions of the branches around it
+
+
+class Straight(NamedTuple):
+    program: Program
+    visits: Mapping[Node, Sequence[Visit]]  # of each clamp
+
+
 def straightened(
-    program: Program, states: Sequence[Variable], kind: Kind, copies: dict[Node, Node]
-) -> Program:
+    program: Program, states: Sequence[Variable], kind: Kind, absent: Absent | None, idle: int
+) -> Straight:
     """Loops are unrolled, branches become choices, and a stored condition is 0 or 1 of `kind`.
 
-    Each cell is loaded once and stored last, and the states join the ports. Every input is taken
-    to be present. Where there are states, nothing is taken to be held at a declared bound.
-    `copies` gains what each statement became.
+    Each cell is loaded once and stored last, and the states join the ports. Clamps with a flag in
+    `idle` are taken not to act. With no `absent`, every input is taken to be present, provided that
+    the program tests for that, so that its header states the assumption.
     """
-    copier = _Straightener(kind, Flag.STATE_BOUND | Flag.INNER_RANGE if states else 0)
-    copier.may_be_absent = any(node.op is Op.PRESENT for node in program.nodes())
-    copier.new = copies
+    if absent is None and any(node.op is Op.PRESENT for node in program.nodes()):
+        absent = {}
+    copier = _Straightener(kind, idle, absent)
     results = [*(v for v in program.ports if v.role is Role.OUTPUT), *states]
     copier.run(program.body)
     for v in results:
@@ -46,7 +62,7 @@ def straightened(
             value = copier.read((v, i), v.source)
             value = copier.counted(value) if v.kind is Kind.BOOL else value
             copier.emit(store(v, value, constant(i) if v.length else None, value.source))
-    return Program(needed(copier.body), (*program.ports, *states))
+    return Straight(Program(needed(copier.body), (*program.ports, *states)), copier.visits)
 
 
 def needed(body: Sequence[Node]) -> Block:
@@ -58,11 +74,12 @@ def needed(body: Sequence[Node]) -> Block:
 
 
 class _Straightener(Copier):
-    def __init__(self, kind: Kind, idle_flags: int) -> None:
+    def __init__(self, kind: Kind, idle_flags: int, absent: Absent | None) -> None:
         super().__init__({})
-        self.kind, self.idle_flags, self.may_be_absent = kind, idle_flags, False
+        self.kind, self.idle_flags, self.absent = kind, idle_flags, absent
+        self.visits: dict[Node, list[Visit]] = {}
         self.body = self._statements
-        self._depth = 0  # of the branches around a statement
+        self._guards: tuple[tuple[Node, bool], ...] = ()  # of the branches around a statement
         self._shared: dict[Hashable, Node] = {}
         self._loaded: dict[Cell, Node] = {}
         self._stored: dict[Cell, Node] = {}
@@ -101,9 +118,11 @@ class _Straightener(Copier):
     def _value(self, node: Node, args: list[Node]) -> Node:
         op, source = node.op, node.source
         if op is Op.PRESENT:
-            return _TRUE
+            return _FALSE if self._reads_absent(node) else _TRUE
+        if op is Op.LIMIT:
+            self.visits.setdefault(node, []).append(Visit(args[0], self._guards))
         if op in (Op.LIMIT, Op.SCALED_LIMIT) and node.flag & self.idle_flags:
-            is_sure = op is Op.LIMIT and self.kind is Kind.INTEGER and not self._depth
+            is_sure = op is Op.LIMIT and self.kind is Kind.INTEGER and not self._guards
             return self._unsaturated(args[0], args[1].lo, args[2].hi) if is_sure else args[0]
         if all(arg.op is Op.CONST for arg in args) and (known := _folded(node, args)):
             return known
@@ -118,6 +137,12 @@ class _Straightener(Copier):
             sides = (self._test(Op.LESS, source, *pair) for pair in ((a, b), (b, a)))
             return self._test(Op.NOT, source, self._joined(Op.OR, *sides, source=source))
         return self.emit(self.copy(node))
+
+    def _reads_absent(self, node: Node) -> bool:
+        if self.absent and node.op is Op.LOAD and node.target.role is Role.INPUT:
+            v, i = self._cell(node, [self.get(arg) for arg in node.args])
+            return (v.name, i) in self.absent
+        return bool(self.absent) and any(map(self._reads_absent, node.args))
 
     def _unsaturated(self, node: Node, lo: float, hi: float) -> Node:
         """The same integer, given that it is within bounds which its saturations lie beyond."""
@@ -148,8 +173,8 @@ class _Straightener(Copier):
             return found
         v, i = cell
         is_bool = v.kind is Kind.BOOL
-        if is_bool and v.role is Role.INPUT and self.may_be_absent:
-            return _TRUE
+        if is_bool and v.role is Role.INPUT and self.absent is not None:
+            return _TRUE if self.absent.get((v.name, i), True) else _FALSE
         if v.role is not Role.STATE and (is_bool or v.role is not Role.INPUT):
             raise Stopped(stopped_at(source))
         lo, hi = (0, 1) if is_bool else (v.lo, v.hi)
@@ -163,13 +188,14 @@ class _Straightener(Copier):
     def _branch(self, node: Node, condition: Node) -> None:
         if condition.op is Op.CONST:
             return self.run(node.blocks[0 if condition.value else 1])
-        before, arms = self._stored, []
-        self._depth += 1
-        for block in node.blocks:
-            self._stored = dict(before)
+        before, guards, arms = self._stored, self._guards, []
+        is_plain = condition.op is not Op.NOT  # a choice is on the condition under a NOT
+        test = condition if is_plain else condition.args[0]
+        for block, truth in zip(node.blocks, (is_plain, not is_plain), strict=True):
+            self._stored, self._guards = dict(before), (*guards, (test, truth))
             self.run(block)
             arms.append(self._stored)
-        self._stored, self._depth = dict(before), self._depth - 1
+        self._stored, self._guards = dict(before), guards
         for cell in arms[0] | arms[1]:
             if cell[0].role is Role.STATE or all(cell in arm for arm in arms):
                 a, b = (arm.get(cell) or self.read(cell, node.source) for arm in arms)

@@ -57,7 +57,7 @@ def Tracker(
       faster, with more noise.
     - `gamma` overrides the gain that these give. The gains are left in the estimator's `design`.
     - With `predict`, the estimate is for the next sample, and not for the current one.
-    - `options` are those of `qs.estimator`, such as `name`, `tolerance` and `scenarios`.
+    - `options` are those of `qs.estimator`, such as `name`, `tolerance` and `gaps`.
     """
     require_signal(y, "A Tracker's y")
     parameters = parameters_among(gamma=gamma)
