@@ -6,7 +6,7 @@ import contextlib
 import dataclasses
 import functools
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -18,16 +18,17 @@ from qsmith.compiler.backend.files import integer_module
 from qsmith.compiler.backend.header import BEYOND_GAPS, on_scenarios, remarks
 from qsmith.compiler.choice import Choice, remembered
 from qsmith.compiler.formats.aiming import aimed, require_proofs
+from qsmith.compiler.formats.challenge import Challenger, has_room, is_within_tolerance, lessons
 from qsmith.compiler.formats.concessions import Concessions, unmet
 from qsmith.compiler.formats.first_goals import first_goals
 from qsmith.compiler.formats.goals import Goals
 from qsmith.compiler.formats.judge import Candidate, Judge
-from qsmith.compiler.formats.opponent import Attack, Data, Opponent
+from qsmith.compiler.formats.opponent import Attack, Data
 from qsmith.compiler.formats.refusal import COVARIANCE_ADVICE, has_plain_covariance, refusal
-from qsmith.compiler.formats.search import HIGHEST_LEVEL
+from qsmith.compiler.formats.search import HIGHEST_LEVEL, with_cheap_accuracy
 from qsmith.compiler.formats.settling import settling
 from qsmith.compiler.formats.study import Study, TuningData
-from qsmith.compiler.formats.trial import MEASURED_ROOM, Case, Trial, affordable, cases_of
+from qsmith.compiler.formats.trial import Case, affordable, cases_of
 from qsmith.compiler.formats.tuning import Tuning
 from qsmith.compiler.host import Host
 from qsmith.compiler.ir.program import Role
@@ -45,10 +46,7 @@ from qsmith.targets import Target
 _FIRST_SEED = 101  # `check` uses others
 _SECOND_SEED_WORK = 5e7  # operations; a large estimator samples its own values often enough
 _LONG_RUN_WORK, _LONGEST_RUN = 6e7, 1 << 17
-_ACCEPTED = 3 / 4  # of a tolerance, which a fresh search may find; the next may find a little more
 _MOST_ROUNDS = 8  # of searching for cheap formats, after which the widest are taken
-_MOST_REPEATS = 2  # of a search that finds nothing, before that is believed
-_MOST_JOINING = 3  # of one search's recordings
 
 
 class _Unproved(Exception):
@@ -115,56 +113,26 @@ def _by_trial(study: Study, target: Target, data: Data) -> Choice:
     hard = opponent.opening(next(seeds))
     tuning = Tuning(study, target, first_goals(study, hard))
     tuning.add([*cases_of(d for d in scenarios if not d.is_stress), *_long_run(study), *hard])
-    concessions, last, breaks = Concessions(study), None, 0
+    concessions, challenger, last = Concessions(study), Challenger(opponent, seeds), None
     for turn in itertools.count():
         rise = HIGHEST_LEVEL if turn >= _MOST_ROUNDS else turn // 2 / 2
         best, judge = tuning.choose(last, rise), tuning.judge
         if not best.passes and (conceded := concessions.next(tuning, best)):
             tuning, last = conceded, None
             continue
+        if challenger.upsets and study.dividing and best.passes:
+            best = with_cheap_accuracy(judge, best)
         last, best = best, _with_short_step(judge, best)
-        tried, attack, trial = _attacked(judge, opponent, seeds, best)
-        # Where a gain can wind up, and several choices were broken, one clean search may be luck.
-        for _ in range(min(breaks - 1, _MOST_REPEATS) if judge.written.dividing else 0):
-            if attack.is_exhaustive or not _has_room(tried):
-                break
-            tried, attack, trial = _attacked(judge, opponent, seeds, tried)
-        breaks += not _is_within(tried, 1)
-        if not _is_within(best, 1) or (turn > 2 * _MOST_ROUNDS and not _is_within(tried, 1)):
+        tried, attack = challenger.attacked(judge, best)
+        holds = is_within_tolerance(tried)
+        if not is_within_tolerance(best) or (turn > 2 * _MOST_ROUNDS and not holds):
             raise _refusal(tuning.goals, tried)
         needs_room = best.passes and not attack.is_exhaustive and turn < _MOST_ROUNDS
-        if _has_room(tried) if needs_room else _is_within(tried, 1):
-            tried, proof = aimed(judge, tried, functools.partial(_upheld, judge, opponent, seeds))
+        if has_room(tried) if needs_room else holds:
+            tried, proof = aimed(judge, tried, functools.partial(challenger.upheld, judge))
             return _choice(tuning, tuning.goals, tried, attack, proof)
-        tuning.add(_joining(attack, judge.drift_shares(best.lowered, trial)[1].max()))
+        tuning.add(lessons(judge, tried, attack))
     raise AssertionError
-
-
-def _attacked(
-    judge: Judge, opponent: Opponent, seeds: Iterator[int], best: Candidate
-) -> tuple[Candidate, Attack, Trial]:
-    """The candidate with the results of a fresh attack in its verdict, and those results."""
-    run = functools.partial(judge.referee.judge, judge.runner(best.lowered))
-    attack = opponent.attack(run, next(seeds))
-    # While an input is held, a gain can wind up until it magnifies a rounding without end.
-    for case in opponent.long_holds(next(seeds)) if judge.written.dividing else ():
-        if attack.share > 1:
-            break
-        attack.add(run(case))
-    assert attack.trial is not None
-    verdict = judge.joined(best.lowered, best.verdict, attack.trial)
-    return dataclasses.replace(best, verdict=verdict), attack, attack.trial
-
-
-def _upheld(
-    judge: Judge, opponent: Opponent, seeds: Iterator[int], best: Candidate
-) -> Candidate | None:
-    tried, *_ = _attacked(judge, opponent, seeds, best)
-    return tried if _has_room(tried) else None
-
-
-def _has_room(tried: Candidate) -> bool:
-    return _is_within(tried, 1) and tried.verdict.strain <= MEASURED_ROOM * _ACCEPTED
 
 
 def _with_short_step(judge: Judge, best: Candidate) -> Candidate:
@@ -177,22 +145,12 @@ def _with_short_step(judge: Judge, best: Candidate) -> Candidate:
     return quicker if quicker.passes else best
 
 
-def _is_within(candidate: Candidate, share: float) -> bool:
-    return not candidate.verdict.overflows and candidate.verdict.shares.max() <= share
-
-
 def _long_run(study: Study) -> list[Case]:
     """The first scenario over and over, to show drift, and values that keep shrinking."""
     first, steps = study.datasets[0], min(int(_LONG_RUN_WORK / study.twin.work) + 1, _LONGEST_RUN)
     if not study.twin.sizes[Role.STATE] or len(first.starts) > 1:  # they make no sense end to end
         return []
     return [Case(first.repeated(steps), is_scenario=True)]
-
-
-def _joining(attack: Attack, drift_share: float) -> list[Case]:
-    hard = [o.case for o in attack.hardest[:_MOST_JOINING] if o.share * MEASURED_ROOM > 1]
-    drifts = attack.drifting is not None and drift_share * MEASURED_ROOM > 1
-    return [*hard, attack.drifting.case] if attack.drifting and drifts else hard
 
 
 def _refusal(goals: Goals, best: Candidate) -> SpecError:

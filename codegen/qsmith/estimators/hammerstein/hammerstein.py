@@ -43,6 +43,8 @@ YOUTH_STEPS, YOUTH_FORGETTING = 400, 0.04
 TRUST_STEP, TRUST_DRIFT = 0.01, 0.02
 AVERAGING = 1 / 128  # for the powers that the flag compares
 MOST_GRADIENT = 1024.0
+# Of a count of d. While the inputs stand still P is large, and would turn smaller misses to drift.
+DEAD_ZONE = 1 / 4
 
 SETTLED = 500  # steps, before which no default tolerance applies
 PARAMETER_RMS, PREDICTION_RMS = 2.0**-7, 2.0**-9  # for normalised signals
@@ -88,6 +90,7 @@ def Hammerstein(
         raise SpecError(f'A Hammerstein\'s error must be "output" or "equation", not {error!r}.')
     feeds_back = error == "output" and poles > 0
     quantum = (float(d.resolution) / model.d.unit) ** 2 + SILENCE
+    dead_zone = DEAD_ZONE * quantum**0.5
     usual, extreme = scenarios(model, x, d)
     states = _states(model, order, theta0)
     lo, hi = bounds_of(states["theta"])
@@ -140,6 +143,7 @@ def Hammerstein(
                 _adapt_trust(s, a, miss, quantum)
             gradients = np.vstack([gradient, s.gradients])
             errors = readings[:order] - fitted
+            errors = errors - np.clip(errors, -dead_zone, dead_zone)
             theta = s.theta + _projection(s, regressors, gradients[:order], errors)
             # The outputs are made from θ, so its bounds cannot wait for the end of the step.
             weights = limit(theta[poles:], lo[poles:], hi[poles:])

@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from qsmith.errors import SpecError
 from qsmith.estimators import excitation
 from qsmith.language.declarations import State
+from qsmith.language.extensions import roughly_less
 from qsmith.language.signal import Floats, Signal, finite_array
 
 REACH = 4.0  # a normalised signal's full scale
@@ -105,10 +106,18 @@ def stabilised(a: Any) -> Any:
 
     Unlike rejecting an unstable `a`, this is continuous, so rounding cannot fork the estimate.
     """
+    held, is_changed = _reflections_held(a)
+    # Going there and back would round a stable `a` on every step, and that adds up to a drift.
+    return np.where(is_changed, held, a)
+
+
+def _reflections_held(a: Any) -> tuple[Any, Any]:
     reflection = np.clip(a[-1], -MOST_REFLECTION, MOST_REFLECTION)
+    is_changed = roughly_less(MOST_REFLECTION, abs(a[-1]))
     if len(a) == 1:
-        return np.array([reflection])
+        return np.array([reflection]), is_changed
     lower = (a[:-1] - reflection * a[-2::-1]) / (1 - reflection * reflection)
     most = _stable_bounds(len(lower))  # or else each stage could multiply the range by 500
-    lower = stabilised(np.clip(lower, -most, most))
-    return np.append(lower + reflection * lower[::-1], reflection)
+    is_changed |= roughly_less(most, abs(lower)).any() if len(lower) > 1 else False
+    lower, is_lower_changed = _reflections_held(np.clip(lower, -most, most))
+    return np.append(lower + reflection * lower[::-1], reflection), is_changed | is_lower_changed
