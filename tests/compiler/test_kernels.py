@@ -1,6 +1,7 @@
 """Every C kernel gives the bits that its definition in Python does, with no undefined behaviour."""
 
 import dataclasses
+import itertools
 import math
 import random
 import struct
@@ -13,7 +14,7 @@ from hypothesis import strategies as st
 
 from benchmarks.peers.wrapper import wrapper
 from c_tools import assert_clean, require, run_program
-from qsmith.compiler.backend.kernels import KERNELS, with_callees
+from qsmith.compiler.backend.kernels import KERNELS, TEMPLATE_MODULES, with_callees
 from qsmith.compiler.backend.module import Member, struct_dtype
 from qsmith.compiler.ir import arithmetic
 from qsmith.compiler.ir.arithmetic import (
@@ -26,17 +27,27 @@ from qsmith.compiler.ir.arithmetic import (
 from qsmith.compiler.ir.long_numbers import MOST, decoded, encoded
 from qsmith.compiler.ir.operations.fixed import splits
 from qsmith.compiler.ir.program import Kind, Node, Op
-from qsmith.compiler.ir.types import IntegerType
+from qsmith.compiler.ir.types import INT32, IntegerType
 from qsmith.run.devices import device_on
 from qsmith.targets import EMULATED_CORES, get_target
+from qsmith.targets.avr_products import PRODUCTS
 from qsmith.templating import render
 
 CASES = 1500
 _FLAGS = "uint_fast16_t flags = 0;"
 _TYPES = """#include <stdbool.h>\n#include <stdint.h>
-    typedef uint16_t k_flags; typedef uint64_t k_scaled;
+    typedef uint16_t k_flags;
 #define K_INLINE static inline __attribute__((always_inline))
 #define K_SHARED static"""
+_PACKED = "typedef uint64_t k_scaled;\n#define K_IN(x) (x)\n#define K_OUT(x) (x)\n"
+# Where an exponent is narrow, any that is far below the others will do for zero.
+_NARROW = """typedef struct { int32_t mantissa; int16_t exponent; } k_scaled;
+static __attribute__((noinline, unused)) k_scaled K_IN(int64_t x) {
+    const k_scaled a = {(int32_t)x, (int16_t)((int32_t)x ? x >> 32 : -16384)}; return a; }
+static __attribute__((noinline, unused)) int64_t K_OUT(k_scaled a) {
+    const bool is_zero = !a.mantissa && a.exponent < -12000;
+    return (is_zero ? -1048576 : a.exponent) * 0x100000000LL + (uint32_t)a.mantissa; }
+"""
 
 
 def integer(rng, most):
@@ -158,7 +169,7 @@ TESTED = {
     **{
         op.name.lower() + width: (op, plain(count, most))
         for op, count in ((Op.ABS, 1), (Op.MIN, 2), (Op.MAX, 2), (Op.LIMIT, 3))
-        for width, most in (("", INT32_MAX), ("64", 2**62))
+        for width, most in (("16", 2**15 - 1), ("", INT32_MAX), ("64", 2**62))
     },
     "to_scaled": (Op.TO_SCALED, plain(1, INT32_MAX)),
     "scaled_times": (Op.SCALED_TIMES, lambda rng: (0, scaled(rng), integer(rng, WORD))),
@@ -212,18 +223,56 @@ TESTED = {
 }
 
 
+def longest(rng):
+    """Mantissas whose product only just fits."""
+    return rng.choice([-1, 1]) * (2**30 - 1 - abs(integer(rng, 2**12))), 0
+
+
+def mantissas(care):
+    return lambda rng: (
+        with_slack(2, care)(rng) if rng.random() < 0.7 else (care, longest(rng), longest(rng))
+    )
+
+
+BY_BYTES = {
+    "scaled_mul_four_bytes": (Op.SCALED_MUL, mantissas(Care.FOUR_BYTES)),
+    "scaled_mul_three_bytes": (Op.SCALED_MUL, mantissas(Care.THREE_BYTES)),
+    "scaled_reciprocal_table": (Op.SCALED_RECIPROCAL, lambda rng: (Care.TABLE, scaled(rng))),
+    "scaled_reciprocal_table_short": (
+        Op.SCALED_RECIPROCAL,
+        lambda rng: (Care.TABLE_SHORT, scaled(rng)),
+    ),
+}
+TESTED |= BY_BYTES
+
+
+def kernels_of(target):
+    return [name for name in TESTED if name not in BY_BYTES or target == "atmega328p"]
+
+
+def result_of(name, case, target):
+    """As a word, and whether it raises its flag."""
+    op = TESTED[name][0]
+    value = op.value(*case)
+    if get_target(target).exponent_of_zero and isinstance(value, tuple) and not value[0]:
+        value = ZERO
+    return word(value), bool(op.fault) and op.fault(*case[1:])
+
+
 def word(value):
     packed = (value[1] % 2**32) << 32 | value[0] % 2**32 if isinstance(value, tuple) else value
     return (int(packed) + 2**63) % 2**64 - 2**63
 
 
-def kernel_source(target):
+def kernel_source(target, kernels=None, inline="K_INLINE"):
     values = {
         "name": "k",
         "NAME": "K",
-        "kernels": with_callees(dict.fromkeys(TESTED, 1), get_target(target)),
-        "arithmetic": arithmetic,
-        "inline": lambda kernel: "K_INLINE",
+        "kernels": with_callees(
+            dict.fromkeys(kernels or kernels_of(target), 1), get_target(target)
+        ),
+        **TEMPLATE_MODULES,
+        "inline": lambda kernel: inline,
         "note": lambda passes: "",
         "is_compact": False,
         "has_many_products": False,
@@ -233,32 +282,32 @@ def kernel_source(target):
         render(f"c/{part}.c.j2", target=get_target(target), **values)
         for part in ("avr", "fixed", "scaled", "long", "integer")
     ]
-    return "\n".join(parts)
+    return "\n".join([_NARROW if get_target(target).exponent_of_zero else _PACKED, *parts])
 
 
 def call(name, case):
     """Of a kernel on a `row` of numbers like those of this case."""
-    args = [f"row[{i}]" for i in range(1, len(case))]
+    args = [f"{'K_IN' * isinstance(case[i], tuple)}(row[{i}])" for i in range(1, len(case))]
     args += ["row[0]"] * (bool(case[0]) and not isinstance(case[0], Care))
     args += ["&flags, 1"] * bool(TESTED[name][0].fault)
-    return f"k_{name}({', '.join(args)})"
+    return f"{'K_OUT' * TESTED[name][0].integer.endswith('s')}(k_{name}({', '.join(args)}))"
 
 
-def on_core(target, step, inputs, outputs):
+def on_core(target, step, inputs, outputs, source=None):
     module = wrapper("", "char unused;", "", step, inputs, outputs)
     return dataclasses.replace(
         module,
         header=f"{module.header}#define PEER_HASH 0UL\n",
-        source=f"{_TYPES}\n{kernel_source(target)}\n{module.source}",
+        source=f"{_TYPES}\n{source or kernel_source(target)}\n{module.source}",
         target=target,
         state_bytes=1,
     )
 
 
-def mismatches(source, tmp_path):
+def mismatches(source, tmp_path, target="cortex-m0"):
     rng, blocks, expected = random.Random(0), [], []
-    for name, (op, draw) in TESTED.items():
-        cases = [draw(rng) for _ in range(CASES)]
+    for name in kernels_of(target):
+        cases = [TESTED[name][1](rng) for _ in range(CASES)]
         count = len(cases[0])
         rows = ",".join("{" + ",".join(f"{word(x)}" for x in case) + "}" for case in cases)
         blocks.append(f"""{{ static const int64_t rows[][{count}] = {{{rows}}};
@@ -266,8 +315,7 @@ def mismatches(source, tmp_path):
                 const long long result = {call(name, cases[0])};
                 printf("%lld %d\\n", result, flags); }} }}""")
         for case in cases:
-            fault = bool(op.fault) and op.fault(*case[1:])
-            expected.append((name, case, f"{word(op.value(*case))} {int(fault)}"))
+            expected.append((name, case, "{} {:d}".format(*result_of(name, case, target))))
     main = f"""#include <stdio.h>\n{_TYPES}
         {source}\nint main(void) {{ {"".join(blocks)} return 0; }}"""
     flags = ["-fsanitize=undefined", "-fno-sanitize-recover=all", "-w"]
@@ -275,9 +323,9 @@ def mismatches(source, tmp_path):
     return [(*case, line) for case, line in zip(expected, lines, strict=True) if case[2] != line]
 
 
-@pytest.mark.parametrize("target", ["cortex-m0", "cortex-m3", "atmega328p", "rv32ec"])
+@pytest.mark.parametrize("target", ["cortex-m0", "cortex-m3", "atmega328p", "attiny85", "rv32ec"])
 def test_kernels_give_the_defined_bits(target, tmp_path):
-    assert mismatches(kernel_source(target), tmp_path)[:3] == []
+    assert mismatches(kernel_source(target), tmp_path, target)[:3] == []
 
 
 @pytest.mark.parametrize(
@@ -286,9 +334,14 @@ def test_kernels_give_the_defined_bits(target, tmp_path):
 )
 def test_kernels_give_them_on_their_own_cores(target, on, at_once):
     require(get_target(target).gcc, *["simavr"] * on.startswith("sim:"))
-    rng, names = random.Random(2), list(TESTED)
+    rng, names = random.Random(2), kernels_of(target)
+
+    def draws(name):
+        """More for those with many paths of assembly."""
+        return 200 if on != target and name.startswith(("scaled_add", "scaled_mul_")) else 40
+
     for group in (names[i : i + at_once] for i in range(0, len(names), at_once)):
-        cases = [(name, TESTED[name][1](rng)) for name in group for _ in range(40)]
+        cases = [(name, TESTED[name][1](rng)) for name in group for _ in range(draws(name))]
         calls = "".join(
             f"case {group.index(name)}: out->result = {call(name, case)}; break;"
             for name, case in dict(cases).items()
@@ -302,9 +355,7 @@ def test_kernels_give_them_on_their_own_cores(target, on, at_once):
         with device_on(module, on) as device:
             results, flags = device.run(rows)
         for (name, case), result, flag in zip(cases, results["result"], flags, strict=True):
-            op = TESTED[name][0]
-            fault = bool(op.fault) and op.fault(*case[1:])
-            assert (result, flag) == (word(op.value(*case)), fault), (name, case)
+            assert (result, flag) == result_of(name, case, target), (name, case)
 
 
 @pytest.mark.parametrize("name", TESTED)
@@ -326,9 +377,8 @@ def test_each_result_is_within_its_interval_and_its_error_rule(name):
 
 @pytest.mark.parametrize("target", ["atmega328p", "attiny85"])
 def test_the_kernels_for_an_avr_draw_no_warning(target, tmp_path):
-    uses = "".join(
-        f"(void)k_{name};" for name in with_callees(dict.fromkeys(TESTED, 1), get_target(target))
-    )
+    needed = with_callees(dict.fromkeys(kernels_of(target), 1), get_target(target))
+    uses = "".join(f"(void)k_{name};" for name in needed)
     types = _TYPES.replace(" __attribute__((always_inline))", "")
     assert_clean(
         {"k.c": f"{types}\n{kernel_source(target)}\nvoid use(void) {{ {uses} }}\n"}, tmp_path
@@ -355,16 +405,62 @@ def test_constant_shifts_on_an_avr():
     assert np.array_equal(found["bits"], (x.view(np.uint32) >> by).view(np.int32))
 
 
+def products_that_differ(on, inline, spoil=lambda source: source):
+    """Every product takes the low bytes of the same two words, so edges are edges to each."""
+
+    def factor(word, held):
+        spare = 32 - min(8 * held.bytes, 31 + held.is_signed)
+        bits = word % 2 ** (32 - spare)
+        return bits - (bits >> 31 - spare << 32 - spare) * held.is_signed
+
+    calls = "".join(
+        f"case {i}: out->result = k_{name}(in->row[0], in->row[1]); break;"
+        for i, name in enumerate(PRODUCTS)
+    )
+    members = (Member("row", "int32_t", (3,)),), (Member("result", "int32_t"),)
+    source = spoil(kernel_source("atmega328p", list(PRODUCTS), inline))
+    module = on_core("atmega328p", f"switch (in->row[2]) {{{calls}}} return 0;", *members, source)
+    rng, cases, expected = random.Random(3), [], []
+    for i, product in enumerate(PRODUCTS.values()):
+        edges = [[-1, 2 ** (8 * x.bytes - 1), 2 ** (8 * x.bytes - 1) - 1] for x in product[:2]]
+        drawn = [(rng.getrandbits(32), rng.getrandbits(32)) for _ in range(8)]
+        for pair in (*itertools.product(*edges), *drawn, (0, -1)):
+            a, b = map(factor, pair, product[:2])
+            cases.append((a, b, i))
+            expected.append(INT32.wrapped(Op.MUL_ROUND.value(8 * product.dropped, a, b)))
+    rows = np.zeros(len(cases), struct_dtype(module.inputs))
+    rows["row"] = cases
+    with device_on(module, on) as device:
+        results, _ = device.run(rows)
+    return {list(PRODUCTS)[cases[i][2]] for i in np.flatnonzero(results["result"] != expected)}
+
+
+@pytest.mark.parametrize(
+    ("on", "inline"), [("sim:uno", "K_INLINE"), ("sim:uno", "K_SHARED"), ("host", "K_INLINE")]
+)
+def test_products_of_bytes(on, inline):
+    require("avr-gcc", "simavr")
+    assert products_that_differ(on, inline) == set()
+
+
+def test_a_product_of_bytes_that_loses_a_carry_is_caught():
+    require("avr-gcc", "simavr")
+    spoilt = products_that_differ("sim:uno", "K_INLINE", lambda s: s.replace("adc %D0", "add %D0"))
+    assert "mul_s32_u16_by16" in spoilt
+
+
 def test_a_kernel_that_truncates_is_caught(tmp_path):
     source = kernel_source("cortex-m0").replace("(x >> (shift - 1)) + 1)", "(x >> (shift - 1)))")
     assert "round" in {name for name, *_ in mismatches(source, tmp_path)}
 
 
 def test_every_kernel_is_tested_itself_or_through_another():
-    called = with_callees(dict.fromkeys(TESTED, 1), get_target("attiny85"))
+    avrs = map(get_target, ("attiny85", "atmega328p"))
+    called = [name for avr in avrs for name in with_callees(dict.fromkeys(TESTED, 1), avr)]
     assert {name for name in KERNELS if not name.startswith("real_")} == {
         *TESTED,
         *called,
+        *PRODUCTS,
         "within",  # by the tests of inputs past their ranges
     }
 
@@ -417,7 +513,10 @@ def test_a_fine_product_is_normal_and_good_to_its_last_bit(a, b):
     assert abs(worth(product) - worth(a) * worth(b)) <= abs(worth((1, product[1]))) * 3 / 4
 
 
-@pytest.mark.parametrize("care", [Care.FULL, Care.ROUGH, Care.SHORT, Care.WIDE, Care.FINE])
+@pytest.mark.parametrize(
+    "care",
+    [Care.FULL, Care.ROUGH, Care.SHORT, Care.WIDE, Care.FINE, Care.FOUR_BYTES, Care.THREE_BYTES],
+)
 @pytest.mark.parametrize("signs", [(1, 1), (1, -1), (-1, 1), (-1, -1)])
 def test_a_product_of_the_longest_mantissas_can_be_doubled_in_32_bits(care, signs):
     a, b = ((sign * (2**30 - 1), 0) for sign in signs)
@@ -438,7 +537,15 @@ def test_reciprocal_and_root_on_every_leading_16_bits():
 
 
 @pytest.mark.parametrize(
-    ("care", "bits"), [(Care.ROUGH, 27.5), (Care.SHORT, 14), (Care.WIDE, 28), (Care.WIDE_SHORT, 14)]
+    ("care", "bits"),
+    [
+        (Care.ROUGH, 27.5),
+        (Care.SHORT, 14),
+        (Care.WIDE, 28),
+        (Care.WIDE_SHORT, 14),
+        (Care.TABLE, 27.5),
+        (Care.TABLE_SHORT, 14),
+    ],
 )
 def test_the_other_reciprocals_on_every_leading_16_bits(care, bits):
     for high in range(2**15, 2**16):

@@ -1,24 +1,39 @@
 """8-bit AVR cores."""
 
-from dataclasses import replace
 from functools import partial
 
 from qsmith.targets.traits import InstructionCosts, SimulatedChip, Target
 
-# From simavr's cycles at -Os, in units of 20, which suit the prices set for 32-bit cores.
+CYCLES_PER_UNIT = 4  # of cost with a multiplier: a sum of 32 bits is one, as on other cores
+
+# From simavr's cycles at -Os, with the moves of the arguments.
 _MEGA_COSTS = InstructionCosts(
-    shift=3, round=4, wide_round=8, multiply=3, split=13, high=21, limit=2,
-    wide_product=14, wide_rounded=14, saturated=18, to_scaled=12, to_fixed=8,
-    scaled_times=22, scaled_times_short=14, scaled_mul=20, scaled_add=20,
-    scaled_reciprocal=55, scaled_sqrt=80, scaled_normalise=8, scaled_less=8,
+    plain=2, shift=3, round=4, wide_round=24, multiply=9, split=40, high=28, limit=4,
+    wide_product=34, wide_rounded=40, saturated=70, division_bit=8, to_scaled=18, to_fixed=20,
+    scaled_times=48, scaled_times_short=32, scaled_mul=27, short_share=0.75, scaled_add=24,
+    scaled_reciprocal=140, scaled_sqrt=170, scaled_normalise=12, scaled_less=6, scaled_limit=4,
+    scaled_hold=3,
 )  # fmt: skip
-# With no multiplier, a product is a loop of about fourteen cycles for each of its 32 bits.
-_TINY_COSTS = replace(
-    _MEGA_COSTS,
-    multiply=22, split=40, high=62, wide_product=72, wide_rounded=80, saturated=105,
-    scaled_times=100, scaled_times_short=46, scaled_mul=105, scaled_reciprocal=260,
-    scaled_sqrt=380,
+# With no multiplier, a product is a loop of about fourteen cycles for each of its 32 bits. These
+# are in units of 20 cycles, which keep products near the prices that suit other cores.
+_TINY_COSTS = InstructionCosts(
+    shift=3, round=4, wide_round=8, multiply=22, split=40, high=62, limit=2,
+    wide_product=72, wide_rounded=80, saturated=105, to_scaled=12, to_fixed=8,
+    scaled_times=100, scaled_times_short=46, scaled_mul=105, scaled_add=20,
+    scaled_reciprocal=260, scaled_sqrt=380, scaled_normalise=8, scaled_less=8,
 )  # fmt: skip
+
+_BYTE_MOVE = 5  # cycles, to move a word by whole bytes and to fill the rest
+
+
+def shift_cycles(size: int, down: int, rounds: bool) -> int:
+    """Of the kernels `down` and `up`, on a value of `size` bytes."""
+    whole, bits = divmod(abs(down), 8)
+    width = 2 if size <= 2 and down > 0 else 4
+    across = bits * max(width - whole, 1)
+    back = (8 - bits) * (width + 1) + _BYTE_MOVE + 1  # a byte too far, and then the other way
+    return _BYTE_MOVE * bool(whole) * width // 4 + min(across, back) + width * (rounds and down > 0)
+
 
 _avr = partial(
     Target,
@@ -27,6 +42,8 @@ _avr = partial(
     gcc_package="gcc-avr avr-libc",
     optimisation="-Os",  # as Arduino builds it
     word_bits=8,
+    most_exponent=1 << 13,  # so that a sum or a difference of two has 16 bits
+    exponent_of_zero=-(1 << 14),
     tables_in_flash=True,
 )
 # It has the same timings, and room to measure what would not fit.

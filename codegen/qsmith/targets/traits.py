@@ -30,6 +30,7 @@ class InstructionCosts:
     scaled_times: int = 36
     scaled_times_short: int = 12
     scaled_mul: int = 22
+    short_share: float = 0.35  # of that, for a product of half mantissas
     scaled_add: int = 32
     scaled_reciprocal: int = 60
     scaled_sqrt: int = 70
@@ -85,6 +86,9 @@ class Target:
     part_numbers: tuple[int, ...] = ()  # in a Cortex-M's CPUID register
 
     word_bits: int = 32  # in a register
+    # Of a scaled number on its way to a result. That of zero must stay far below any other.
+    most_exponent: int = 1 << 16
+    exponent_of_zero: int | None = None  # in the C, if an exponent is too narrow for the usual
     scarce_registers: int | None = None  # how many most instructions can name, if they are few
     tables_in_flash: bool = False  # constants are copied to RAM, unless marked and read specially
     has_multiplier: bool = True

@@ -54,7 +54,10 @@ def _integer(data: Data, table: Table, name: str) -> str:
     ]
     data.dialect.kernels.update("mul_high" for stage in table.stages[1:] if stage.is_long)
     assert isinstance(data.dialect, Integers)
-    data.dialect.kernels.update(["down", "down_bits", "up"] * (data.dialect.costs.word_bits == 8))
+    costs = data.dialect.costs
+    data.dialect.kernels.update(["down", "down_bits", "up"] * (costs.word_bits == 8))
+    shorts = (stage for stage in table.stages[1:] if costs.multiplies_bytes and not stage.is_long)
+    data.dialect.kernels.update("mul_s16_u16" for _ in shorts)
     places = {"t": SHORT_BITS, "t_long": LONG_BITS}
     used = {"t_long" if stage.is_long else "t" for stage in table.stages[1:]}
     own, data.tables[others:] = data.tables[others:], []
@@ -63,7 +66,7 @@ def _integer(data: Data, table: Table, name: str) -> str:
         tables=own,
         name=data.prefix,
         curve=name,
-        target=data.dialect.costs,
+        target=costs,
         table=table,
         degree=degree,
         columns=columns,

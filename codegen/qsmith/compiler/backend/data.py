@@ -16,6 +16,8 @@ from qsmith.compiler.ir.program import Number, Variable
 
 _OWN_NAMES = (
     *("init", "step", "advance", "unusual", "limit_rarely", "zeros", "shift_far", "limit_far"),
+    *("inverses", "shift_near", "mantissa_root"),
+    *(f"{kernel}_routine" for kernel in KERNELS),
     *("state", "input", "output", "flags", "scaled", "words"),
     *(name for point in ENTRY_POINTS for name in (point.name, point.struct)),
 )
@@ -40,8 +42,8 @@ class Data:
         return self.dialect.literal(number, self.dialect.storage_type(variable))
 
     def _entry(self, number: Number, variable: Variable) -> str:
-        if isinstance(number, tuple):  # a table's entry cannot call the function that packs it
-            return f"0x{number[1] % 2**32:08X}{number[0] % 2**32:08X}u"
+        if isinstance(number, tuple):
+            return self.dialect.entry(number)
         return self._literal(number, variable)
 
     def table(self, variable: Variable, name: str) -> Reader:

@@ -10,6 +10,7 @@ from typing import Any
 
 from qsmith.compiler.backend import machine_integers
 from qsmith.compiler.backend.expressions import Binding, Expression, infix
+from qsmith.compiler.backend.module import Member
 from qsmith.compiler.backend.names import ascii_name
 from qsmith.compiler.backend.text import integer_literal
 from qsmith.compiler.ir import intervals
@@ -90,6 +91,17 @@ class Dialect:
             return Expression(value.stored[0])
         return value if self.value_type(node) == ctype else value.cast(ctype)
 
+    def index(self, value: Expression, node: Node) -> Expression:
+        return self.converted(value, node, INT32.ctype)
+
+    def stored_bytes(self, member: Member) -> int:
+        """Of one element."""
+        return member.width
+
+    def entry(self, pair: tuple[int, int]) -> str:
+        """A scaled number in a table, which cannot call the function that packs it."""
+        return f"0x{pair[1] % 2**32:08X}{pair[0] % 2**32:08X}u"
+
     def call(self, kernel: str, *args: Expression | str) -> Expression:
         self.kernels[kernel] += 1
         self.runs[kernel] += self.times
@@ -130,10 +142,14 @@ class Dialect:
 class Integers(Dialect):
     def __init__(self, prefix: str, costs: Costs) -> None:
         super().__init__(prefix)
-        self.costs, self._is_bytewise = costs, costs.word_bits == 8
+        self.costs = costs
+
+    def _word(self, node: Node) -> IntegerType:
+        """What a kernel or an operator gives the value in."""
+        return INT64 if node.is_wide else INT32
 
     def _register(self, node: Node) -> IntegerType:
-        return INT64 if node.is_wide else INT32
+        return self._word(node)
 
     def _number_type(self, node: Node) -> str:
         if node.kind is Kind.INTEGER:
@@ -159,7 +175,7 @@ class Integers(Dialect):
         return integer_literal(int(value))
 
     def operation(self, node: Node, args: list[Expression], flag: Sequence[str]) -> Expression:
-        op, result = node.op, self.value_type(node)
+        op, result = node.op, self._word(node).ctype
         wide = any(n.kind is Kind.INTEGER and n.is_wide for n in (node, *node.args))
         kernel, own = op.name.lower(), [str(node.value)] * op.kernel_takes_own
         match op:
@@ -178,8 +194,6 @@ class Integers(Dialect):
             }:
                 is_shorter_first = node.args[0].magnitude < node.args[1].magnitude
                 return self.call("times", *(args[::-1] if is_shorter_first else args))
-            case Op.MUL if self._is_bytewise:
-                return super().operation(node, list(map(self._narrowed, args, node.args)), flag)
             case Op.MUL_ROUND:
                 kernel = "mul" if is_best_split(self.costs, node) else "mul_long"
                 return self.call(kernel, *args, *own)
@@ -187,8 +201,6 @@ class Integers(Dialect):
                 return self.look_up(node.curve, self.converted(args[0], node.args[0], result))
             case Op.LOW_BITS | Op.SIGNED_BITS:
                 return self.call(kernel, args[0].cast("uint32_t"), *own)
-            case Op.SHIFT_DOWN if self._is_bytewise and not wide and node.number > 1:
-                return self.call("down", args[0], str(node.value))
             case Op.SHIFT_DOWN:
                 value = Expression(f"({args[0].within(Binding.UNARY)} >> {node.value})")
             case Op.TO_SCALED:
@@ -205,64 +217,54 @@ class Integers(Dialect):
                 return self.call(kernel + care, *args, *own, *flag)
         return value.cast(result) if wide and not node.is_wide else value
 
-    def _narrowed(self, factor: Expression, node: Node) -> Expression:
-        """On an 8-bit core, a factor that is seen to have 16 bits takes a shorter routine."""
-        held = node.counts.storage
-        if not self._is_bytewise or held.bits > 16 or factor.stored or node.op is Op.CONST:
-            return factor
-        return factor.cast(held.ctype).cast("int32_t")
-
     def _term(self, weight: int, node: Node, value: Expression, total: IntegerType) -> Term:
-        size, value = abs(weight), self.converted(value, node, total.ctype)
-        if self._is_bytewise and total == INT32 and size > 2 and size.bit_count() == 1:
-            return weight < 0, "", self.call("up", value, str(size.bit_length() - 1))
-        is_product = size > 2 and total == INT32
-        return (
-            weight < 0,
-            self._factor(size, total),
-            self._narrowed(value, node) if is_product else value,
-        )
+        """In an unsigned total, it may wrap."""
+        factor = self._factor(abs(weight) % (1 << total.bits), total)
+        if total.is_signed:
+            return weight < 0, factor, self.converted(value, node, total.ctype)
+        return weight < 0, factor, value.cast(total.ctype)
+
+    def _up(self, x: Expression, bits: int) -> str:
+        return f"{x.within(Binding.UNARY)} * {1 << bits}"
 
     def _to_scaled(self, x: Expression, bits: int) -> Expression:
         """The leading bits that its range leaves empty need not be counted."""
         if bits <= 30 and self.costs.counts_zeros:
             return self.call("scaled_normalise", self.call("pack", x, "30"))
         if bits < 30:
-            full = f"{x.within(Binding.UNARY)} * {1 << 30 - bits}"
-            full = self.call("up", x, str(30 - bits)).text if self._is_bytewise else full
-            return self.call("normalise", full, str(bits))
+            return self.call("normalise", self._up(x, 30 - bits), str(bits))
         return self.call("to_scaled64" if bits > 31 else "to_scaled", x)
+
+    def _hides_factors(self) -> bool:
+        return not self.costs.wide_multiply and not self.costs.digit
 
     def _factor(self, k: int, total: IntegerType) -> str:
         ones = (k ^ 3 * k).bit_count()  # in signed digits
         is_wide = total.bits > 32 or fixed_type(k, k).is_wide
-        if ones < 3 or is_wide or self.costs.wide_multiply or self.costs.digit:
+        if ones < 3 or is_wide or not self._hides_factors():
             return "" if k == 1 else f"{k}{'u' * (not total.is_signed)}"
         hidden = self.call("factor", str(k))
         return (hidden if total.is_signed else hidden.cast(total.ctype)).text
 
+    def _sum_types(self, node: Node) -> list[IntegerType]:
+        """Those that it may be worked out in, from the quickest."""
+        return [self._word(node)]
+
     def _sum(self, node: Node, args: list[Expression]) -> Expression:
         """In unsigned arithmetic if a partial sum might not fit. The total is known to."""
-        held = self._register(node)
         terms = sorted(zip(node.weights, node.args, args, strict=True), key=lambda t: t[0] < 0)
-        most, constant = held.span[1], int(node.number)
+        constant, word = int(node.number), self._word(node)
         total: intervals.Interval = (0, 0)
-        fits = abs(constant) <= most
+        most: float = abs(constant)
         for weight, arg, _ in terms:
             total = intervals.weighted([(1, total), (weight, span(arg))], 0)
-            fits &= max(abs(weight) * max(arg.magnitude, 1), intervals.magnitude(total)) <= most
-        if fits:
-            parts = [self._term(int(w), n, e, held) for w, n, e in terms]
-            return weighted_sum(
-                [*parts, *[(constant < 0, str(abs(constant)), None)] * bool(constant)]
-            )
-        modulus, unsigned = 2 * (most + 1), IntegerType(held.bits, False)
-        wrapped: list[Term] = [
-            (w < 0, self._factor(abs(int(w)) % modulus, unsigned), e.cast(unsigned.ctype))
-            for w, _, e in terms
-        ]
-        wrapped += [(constant < 0, f"{abs(constant) % modulus}u", None)] * bool(constant)
-        return weighted_sum(wrapped).cast(held.ctype)
+            most = max(most, abs(weight) * max(arg.magnitude, 1), intervals.magnitude(total))
+        fitting = (held for held in self._sum_types(node) if most <= held.span[1])
+        held = next(fitting, IntegerType(word.bits, False))
+        parts = [self._term(int(w), n, e, held) for w, n, e in terms]
+        literal = f"{abs(constant) % (1 << held.bits)}{'u' * (not held.is_signed)}"
+        value = weighted_sum([*parts, *[(constant < 0, literal, None)] * bool(constant)])
+        return value if held.is_signed else value.cast(word.ctype)
 
 
 class Floats(Dialect):

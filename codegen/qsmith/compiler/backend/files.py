@@ -7,9 +7,10 @@ from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
 
 from qsmith.compiler.analysis.criteria import Accuracy
+from qsmith.compiler.backend.bytewise import integer_dialect
 from qsmith.compiler.backend.curves import define_curves
 from qsmith.compiler.backend.data import Data
-from qsmith.compiler.backend.dialects import Dialect, Floats, Integers
+from qsmith.compiler.backend.dialects import Dialect, Floats
 from qsmith.compiler.backend.float_header import float_structs
 from qsmith.compiler.backend.header import Describer, Description, declaration
 from qsmith.compiler.backend.input_checks import check_ahead
@@ -66,7 +67,7 @@ def integer_module(
             return ""
         return f"step {step_text(unit)}, in {range_text(node.lo * unit, node.hi * unit)}"
 
-    dialect = Integers(spec.name, Costs(target))
+    dialect = integer_dialect(spec.name, Costs(target))
     writer = _Writer(spec, lowered.shipped, dialect, describe, target.tables_in_flash)
     if accuracy is not None:
         verified(lowered.program, "lowering", is_integer=True)
@@ -247,5 +248,8 @@ class _Writer:
             starts=tuple(item.member for item in self.interface.starts),
             hash=int(digest, 16),
             target=target.name if target else "",
-            state_bytes=sum(item.member.width * item.member.size for item in self.interface.states),
+            state_bytes=sum(
+                self.dialect.stored_bytes(item.member) * item.member.size
+                for item in self.interface.states
+            ),
         )

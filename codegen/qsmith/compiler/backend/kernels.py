@@ -5,15 +5,22 @@ from __future__ import annotations
 from collections.abc import Mapping
 from graphlib import TopologicalSorter
 
+from qsmith.compiler.ir import arithmetic
 from qsmith.compiler.ir.operations import OPERATIONS
 from qsmith.compiler.ir.operations.definition import Inlining, called, inlined, short
-from qsmith.targets import Target
+from qsmith.targets import Target, avr_products
+
+TEMPLATE_MODULES = {"arithmetic": arithmetic, "avr": avr_products}  # that the kernels' text reads
 
 # Those that serve other kernels or the printer. Each operation lists its own.
 _HELPERS = (
     short("factor within mul_top down down_bits up")
-    + called("mul_words")
+    + short("mul_words")
+    + inlined(" ".join(avr_products.PRODUCTS))
     + called("normalise", "pack")
+    + called("invert", "first_inverse mul_s32_u16 mul_s16_u16_by16 up")
+    + called("invert_short", "first_inverse up")
+    + short("first_inverse", "mul_u16_u8_by8 up")
     + called("times")
     + inlined("shift")
     + inlined("mul_mantissas", "round factor")
@@ -28,21 +35,27 @@ KERNELS = {
 }
 # What kernels call besides on an 8-bit core, where plain C would shift one bit at a time.
 _BYTEWISE = {
-    name: tuple(callees.split())
-    for names, callees in {
-        "round shift mul scaled_mul_short scaled_add scaled_add_loose scaled_add_rough": "down",
-        "signed_bits": "down up",
-        "mul_top": "mul_words",
-        "mul_long": "mul_words round down_bits up",
-        "mul_saturated": "mul_words down down_bits up",
-        "scaled_sqrt": "down_bits up",
-        "scaled_reciprocal scaled_reciprocal_rough scaled_reciprocal_short": "down down_bits up",
-    }.items()
-    for name in names.split()
+    "round shift mul scaled_mul_short scaled_add scaled_add_loose scaled_add_rough": "down",
+    "signed_bits": "down up",
+    "mul_saturated scaled_sqrt": "down down_bits up",
+    "scaled_reciprocal scaled_reciprocal_rough scaled_reciprocal_short": "down down_bits up",
+    "scaled_times_wide scaled_times scaled_times_short to_fixed to_wide": "round",
+}
+# And what they call if it has a multiplier.
+_BY_BYTE_PRODUCTS = {
+    "mul_wide mul_saturated mul_top": "mul_words",
+    "mul_long": "mul_words round down_bits up",
+    "mul_high": "mul_s16_s16 mul_s16_s16 mul_s16_s16",
+    "scaled_times_short": "mul_s24_s24",
+    "scaled_mul_fine": "mul_long",
 }
 _OFTEN = 3  # calls; with two, passing the arguments takes about the flash that one copy saves
 # A call takes about 3 instructions more than a copy, and 16 bytes less, which are worth one.
 _CALL_PRICE = 3
+# Of an 8-bit chip's flash, for the copies of one product. A call takes 16 cycles more than a copy.
+_SHARE_FOR_COPIES = 1 / 128
+_INSTRUCTION_BYTES = 2
+_LONG_BYTEWISE = ("mul", "mul_high", "mul_mantissas", "mul_mantissas_rough", "limit64")
 
 Calls = Mapping[str, float]
 
@@ -54,34 +67,49 @@ def is_called(name: str) -> bool:
 def _callees(name: str, target: Target | None) -> list[str]:
     is_bytewise = target is not None and target.word_bits == 8
     needless = ["times"] if target and target.has_multiplier else []
-    if target and target.wide_multiply:
+    tables = [_BYTEWISE] * is_bytewise
+    if target and is_bytewise and target.has_multiplier:
+        tables += [_BY_BYTE_PRODUCTS]
+        needless += ["factor", *{"mul_long": ["mul_wide"], "mul_high": ["round"]}.get(name, ())]
+    elif target and target.wide_multiply:
         needless += ["factor", "mul_wide"]
-    if is_bytewise and name == "mul_long":
-        needless += ["mul_wide"]
-    callees = (*KERNELS[name].callees, *_BYTEWISE.get(name, ()) * is_bytewise)
+    more = (x for table in tables for names, x in table.items() if name in names.split())
+    callees = (*KERNELS[name].callees, *" ".join(more).split())
     return [callee for callee in callees if callee not in needless]
+
+
+def _graph(target: Target | None) -> dict[str, list[str]]:
+    """Each kernel's callees, with callers first."""
+    graph = {name: _callees(name, target) for name in KERNELS}
+    return {name: graph[name] for name in reversed(list(TopologicalSorter(graph).static_order()))}
 
 
 def with_callees(calls: Calls, target: Target | None) -> dict[str, float]:
     """Add the calls that the kernels make. Each copy of a short kernel makes its own."""
-    graph = {name: _callees(name, target) for name in KERNELS}
     found = dict(calls)
-    for name in reversed(list(TopologicalSorter(graph).static_order())):
+    for name, callees in _graph(target).items():
         copies = found.get(name, 0) if KERNELS[name].inlining is Inlining.ALWAYS else 1
-        for callee in graph[name] if name in found else ():
+        for callee in callees if name in found else ():
             found[callee] = found.get(callee, 0) + copies
     return found
 
 
 def worth_sharing(places: Calls, runs: Calls, target: Target | None) -> set[str]:
     """The inlined kernels that are better as one copy, by their calls and how often those run."""
-    # On an 8-bit core a copy takes hundreds of bytes, and a call a small share of its time.
-    price = 0 if target and target.word_bits == 8 else _CALL_PRICE
+    if target and target.word_bits == 8:
+        return {name for name, count in places.items() if _is_shared_bytewise(name, count, target)}
     shared = {
         name
         for name, count in places.items()
-        if count >= max(_OFTEN, price * runs.get(name, 0))
+        if count >= max(_OFTEN, _CALL_PRICE * runs.get(name, 0))
         if KERNELS[name].inlining is Inlining.FOR_SPEED
     }
-    is_a_call_already = not {"mul_wide", "mul_words"}.isdisjoint(_callees("mul_long", target))
-    return shared - {"mul_long"} if is_a_call_already else shared
+    return shared - {"mul_long"} if "mul_wide" in _callees("mul_long", target) else shared
+
+
+def _is_shared_bytewise(name: str, places: float, target: Target) -> bool:
+    """Passing a clamp's or a scaled number's bytes takes as much flash as most kernels do."""
+    if name in avr_products.PRODUCTS and target.memory:
+        copy = _INSTRUCTION_BYTES * avr_products.PRODUCTS[name].instructions
+        return (places - 1) * copy > _SHARE_FOR_COPIES * target.memory[0]
+    return places >= _OFTEN and name in _LONG_BYTEWISE

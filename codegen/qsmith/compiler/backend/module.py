@@ -31,9 +31,13 @@ class Member:
         return np.dtype(names.get(self.ctype, self.ctype.removesuffix("_t")))
 
     @property
+    def is_scaled(self) -> bool:
+        return self.ctype.endswith("_scaled")
+
+    @property
     def width(self) -> int:
-        """The bytes in one element. A mantissa and its exponent share 64 bits."""
-        return 8 if self.ctype.endswith("_scaled") else self.dtype.itemsize
+        """The bytes in one element. A mantissa and its exponent are saved as 64 bits."""
+        return 8 if self.is_scaled else self.dtype.itemsize
 
     @property
     def size(self) -> int:

@@ -38,6 +38,7 @@ def with_save_and_load(module: CModule, build: Build) -> CModule:
         slots=[_printed(build, *pair) for pair in zip(layout.slots, starts, strict=False)],
         terms=terms,
         has_scaled=any(slot.form & Form.SCALED for slot in layout.slots),
+        exponent_of_zero=build.target.exponent_of_zero,
         has_long=any(slot.form & Form.LONG for slot in layout.slots),
         has_refresh=build.interface.refresh is not None,
         parameters=_parameters(build),

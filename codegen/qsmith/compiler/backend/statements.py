@@ -171,7 +171,7 @@ class Printer:
     def _place(self, node: Node) -> str:
         if node.index is None:
             return self.places[node.target]
-        index = self.dialect.converted(self._expression(node.index), node.index, "int32_t")
+        index = self.dialect.index(self._expression(node.index), node.index)
         if node.target in self.tables:
             return self.tables[node.target](index.text)
         return f"{self.places[node.target]}[{index.text}]"
@@ -259,7 +259,8 @@ class Printer:
             index, self._loops = self._indices[self._loops], self._loops + 1
             self.expressions[node.loop_counter] = Expression(index)
             passes = int(node.hi) + 1
-            opening = f"for (int32_t {index} = 0; {index} < {passes}; {index}++) {{"
+            ctype = self.dialect.value_type(node.loop_counter)
+            opening = f"for ({ctype} {index} = 0; {index} < {passes}; {index}++) {{"
             self._write(node.source, opening, passes=passes)
             self._nested(node.blocks[0], "}")
             self._loops -= 1

@@ -12,10 +12,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from qsmith.compiler.backend.kernels import Calls, worth_sharing
+from qsmith.compiler.backend.kernels import TEMPLATE_MODULES, Calls, worth_sharing
 from qsmith.compiler.backend.stamp import MARKER
 from qsmith.compiler.backend.text import WIDTH, fitted_line, without_comments
-from qsmith.compiler.ir import arithmetic
 from qsmith.compiler.ir.entry_points import REFRESH, EntryPoint
 from qsmith.language.source import Source
 from qsmith.targets import Target
@@ -104,7 +103,7 @@ class CUnit:
         return vars(self) | {
             "NAME": name.upper(),
             "banner": f"{MARKER} {VERSION}",
-            "arithmetic": arithmetic,
+            **TEMPLATE_MODULES,
             "REFRESH": REFRESH,
             "shared": shared,
             "inline": lambda kernel: f"{name.upper()}_{'SHARED' if kernel in shared else 'INLINE'}",

@@ -66,6 +66,22 @@ class Care(enum.IntEnum):
     WIDE = 4  # by the core's own long multiplication or division
     WIDE_SHORT = 5
     FINE = 6  # a product of two normal numbers is normal, and good to its last bit
+    # For a core that multiplies bytes: without the lowest columns of a product of this many.
+    FOUR_BYTES = 7
+    THREE_BYTES = 8
+    TABLE = 9  # a reciprocal that starts from INVERSES
+    TABLE_SHORT = 10
+
+
+# 2^15 / x, for x from 1/2 to 1 in 128 steps. A chord lies above the curve, so each is a little low.
+INVERSES = tuple(min(round(2**23 / n - 2**20 / n**3), 2**16 - 1) for n in range(128, 257))
+
+
+def top_columns(a: Any, b: Any, size: int) -> Any:
+    """The top four bytes of a product of `size` bytes each, from only its top `size` columns."""
+    low_parts = (b & (1 << 8 * (size - 1 - i)) - 1 for i in range(size - 1))
+    left_out = sum((a & 255 << 8 * i) * part for i, part in enumerate(low_parts))
+    return a * b - left_out >> 16 * size - 32
 
 
 def scaled_mul(a: Pair, b: Pair, care: int = Care.FULL) -> Pair:
@@ -77,6 +93,10 @@ def scaled_mul(a: Pair, b: Pair, care: int = Care.FULL) -> Pair:
         return product + (product >> 1 & 1) >> 1, a[1] + b[1]
     if care == Care.SHORT:  # two halves of -2^15 would give 2^30, which is too long
         return a_high * (b_high + (b_high < 0)), a[1] + b[1]
+    if care == Care.FOUR_BYTES:
+        return top_columns(2 * a[0], 2 * b[0], 4), a[1] + b[1]
+    if care == Care.THREE_BYTES:
+        return min(top_columns(a[0] >> 7, b[0] >> 7, 3), 2**POINT - 1), a[1] + b[1]
     if care == Care.WIDE:
         return a[0] * b[0] >> 30, a[1] + b[1]
     cross = a_high * b_low + a_low * b_high
@@ -106,6 +126,8 @@ def scaled_reciprocal(a: Pair, care: int = Care.FULL) -> Pair:
         return ZERO
     sign, size = (1 if a[0] > 0 else -1), abs(a[0])
     high, low = divmod(size, 1 << 14)
+    if care in (Care.TABLE, Care.TABLE_SHORT):
+        return sign * _inverse_by_table(size, care), 1 - a[1]
     guess = 92521 - (high * 61681 >> 16)  # 2^31 / high, by 48/17 - 32/17·x
     guess = guess * (2**32 - high * guess >> 16) >> 15
     guess += guess * (2**31 - high * guess >> 12) >> 19
@@ -123,6 +145,15 @@ def scaled_reciprocal(a: Pair, care: int = Care.FULL) -> Pair:
     correction = residual_high * guess + (residual_low * guess >> 14)
     inverse = min(max((guess << 14) + round_shift(correction, 13), 2**29), 2**30 - 1)
     return sign * inverse, 1 - a[1]
+
+
+def _inverse_by_table(size: int, care: int) -> int:
+    row, place = divmod((size >> 14) - 2**15, 256)
+    guess: int = INVERSES[row] - round_shift((INVERSES[row] - INVERSES[row + 1]) * place, 8)
+    if care == Care.TABLE_SHORT:
+        return guess << 14
+    correction: int = 2 * round_shift((2**45 - size * guess >> 16) * guess, 16)
+    return min(max((guess << 14) + correction, 2**29), 2**30 - 1)
 
 
 def scaled_sqrt(a: Pair) -> Pair:

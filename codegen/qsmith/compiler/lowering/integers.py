@@ -29,7 +29,6 @@ from qsmith.compiler.lowering.tables import Table
 from qsmith.language.flags import Flag
 from qsmith.language.source import Source
 
-_EXPONENT_LIMIT = 1 << 16  # far from ZERO's exponent, which must stay the least
 _SPARE_HALF = 16  # bits, from which half a mantissa will do; with 14, real logs lost their margin
 
 
@@ -236,7 +235,8 @@ class IntegerBuilder(Builder):
         slack = LOOSE_SUM * bool(value) if op is Op.SCALED_ADD else slack
         slack *= not (op.has_care and value == Care.FINE)
         node = self.share(op, Kind.SCALED, args, value=value, flag=flag, lo=lo, hi=hi, slack=slack)
-        is_final = op in (Op.SCALED_NORMALISE, Op.SCALED_HOLD) or node.magnitude <= _EXPONENT_LIMIT
+        is_final = op in (Op.SCALED_NORMALISE, Op.SCALED_HOLD)
+        is_final |= node.magnitude <= self.costs.most_exponent
         return node if is_final else self.held(node)
 
     def half_inverse(self, root: Node) -> Node:
@@ -252,6 +252,8 @@ class IntegerBuilder(Builder):
         return self.share(op, Kind.INTEGER, args, lo=lo, hi=hi)
 
     def _care(self, op: Operation, args: tuple[Node, ...]) -> Care:
+        if self.costs.multiplies_bytes and (care := self._care_by_bytes(op, args)):
+            return care
         is_rough, wide = self.slack == MOST_SLACK, self.costs.wide_multiply
         if op is Op.SCALED_ADD:
             return Care.ROUGH if is_rough else Care.LOOSE if self.slack > LOOSE_SUM else Care.FULL
@@ -268,6 +270,19 @@ class IntegerBuilder(Builder):
         if op is Op.SCALED_MUL and self.spare >= _SPARE_HALF + max(x.slack for x in args):
             return Care.SHORT
         return Care.ROUGH if is_rough and op is Op.SCALED_MUL else Care.FULL
+
+    def _care_by_bytes(self, op: Operation, args: tuple[Node, ...]) -> Care | None:
+        if op is Op.SCALED_TIMES:
+            return Care.WIDE
+        if self.slack <= LOOSE_SUM:
+            return None
+        if op is Op.SCALED_ADD:  # rounding takes no time, since the carry holds the last bit
+            return Care.LOOSE
+        if op is Op.SCALED_RECIPROCAL:
+            return Care.TABLE_SHORT if self.spare >= _SPARE_HALF - 1 else Care.TABLE
+        spare = self.spare - max(x.slack for x in args)
+        cares = (Care.SHORT, _SPARE_HALF), (Care.THREE_BYTES, 10), (Care.FOUR_BYTES, 2)
+        return next((care for care, lost in cares if spare >= lost), None)
 
     def _normal(self, x: Node) -> Node:
         if x.slack and x.op in (Op.SCALED_NEGATE, Op.SCALED_SHIFT):  # other users then share it

@@ -21,6 +21,7 @@ from qsmith.compiler.lowering.numbers import (
 )
 from qsmith.compiler.lowering.pricing import WIDE_COST
 from qsmith.compiler.lowering.sums import tightened
+from qsmith.compiler.lowering.whole_bytes import byte_products
 
 _MANY_USERS = 6
 _ROOT_ERROR = 2.0**-27  # the usual share by which the kernel's root is off
@@ -141,9 +142,8 @@ def _fixed_product(cx: Context, node: Node, a: Fixed, b: Fixed, sum_unit: float 
     def score(way: _Way) -> float:
         first, second, result = errors(way)
         work = sum(
-            costs.shift
-            if cut < 0
-            else costs.round * (cut > 0 and not builder.has_rounded(x.node, cut))
+            costs.shifting(x.node.counts, cut, rounds=True)
+            * (cut < 0 or (cut > 0 and not builder.has_rounded(x.node, cut)))
             for x, cut in zip((a, b), way.cuts, strict=True)
         )
         return (
@@ -156,7 +156,8 @@ def _fixed_product(cx: Context, node: Node, a: Fixed, b: Fixed, sum_unit: float 
 
     ways = list(_ways(cx, a.node, b.node, reach.magnitude / unit if reach else math.inf))
     cut = shift_between(sum_unit / unit) if sum_unit else None
-    if cut and cut > excess_bits(a.node.magnitude * b.node.magnitude):  # the sum needs no shift
+    needs_no_shift = cut and cut > excess_bits(a.node.magnitude * b.node.magnitude)
+    if cut and needs_no_shift and not costs.multiplies_bytes:
         times = functools.partial(builder.apply, Op.MUL)
         ways += [_Way(0, cuts, 0, times) for cuts in ((cut, 0), (0, cut))]
     way = min(ways, key=score)
@@ -188,30 +189,33 @@ def _ways(cx: Context, a: Node, b: Node, largest: float) -> Iterator[_Way]:
     def after(x: Node, cut: int) -> int:
         return (int(x.magnitude) >> cut) + bool(cut)
 
+    def rounded(shift: int) -> Callable[[Node, Node], Node]:
+        if not shift:
+            return functools.partial(builder.apply, Op.MUL)
+        return functools.partial(builder.bounded, Op.MUL_ROUND, own=shift)
+
     excess = excess_bits(a.magnitude * b.magnitude)
+    if costs.multiplies_bytes:
+        for cost, cuts, shift in byte_products(costs, a, b):
+            yield _Way(cost, cuts, shift, rounded(shift))
     # Neither factor is cut to under 8 bits.
     bits = int(a.magnitude).bit_length()
     for cut in range(max(0, min(bits - 23, excess)), min(excess, max(bits - 8, 0)) + 1):
         other = excess_bits(b.magnitude, max(1, WORD // after(a, cut) - bool(excess)))
-        if after(a, cut) * after(b, other) <= WORD:
-            yield _Way(1, (cut, other), 0, lambda x, y: builder.apply(Op.MUL, x, y))
+        if after(a, cut) * after(b, other) <= WORD and not costs.multiplies_bytes:
+            yield _Way(1, (cut, other), 0, rounded(0))
     if not excess:
         return
     for swap, (long, short) in enumerate(((a, b), (b, a))):
         cut = excess_bits(short.magnitude, SHORT + 1)
         shift = excess_bits((long.magnitude + 2**17) * after(short, cut))
-        if shift:
+        if shift and not costs.multiplies_bytes:
 
             def split(x: Node, y: Node, swap: int = swap, shift: int = shift) -> Node:
                 return builder.bounded(Op.MUL_ROUND, *((y, x) if swap else (x, y)), own=shift)
 
             yield _Way(costs.split, (cut, 0) if swap else (0, cut), shift, split)
-    yield _Way(
-        costs.wide_rounded,
-        (0, 0),
-        excess,
-        lambda x, y: builder.bounded(Op.MUL_ROUND, x, y, own=excess),
-    )
+    yield _Way(costs.wide_rounded, (0, 0), excess, rounded(excess))
     if not costs.wide_multiply:
         first, second = (excess_bits(x.magnitude * 2.0**31) - 31 for x in (a, b))
         yield _Way(costs.high, (first, second), 32, functools.partial(builder.bounded, Op.MUL_HIGH))

@@ -11,6 +11,8 @@ from typing import NamedTuple
 
 from qsmith.compiler.ir.arithmetic import WORD
 from qsmith.compiler.ir.program import Node, Op
+from qsmith.compiler.ir.types import fixed_type
+from qsmith.compiler.lowering import whole_bytes
 from qsmith.compiler.lowering.costs import Costs
 from qsmith.compiler.lowering.integers import IntegerBuilder
 from qsmith.compiler.lowering.numbers import SHORT, excess_bits, fit, shift_between
@@ -116,6 +118,9 @@ class Multiplier:
         exponent = math.frexp(size)[1]
         for shift in (exponent - 1, exponent):
             yield Piece(Method.PLAIN, max(0, -shift), sign, 0, max(0, shift))
+        if self.costs.multiplies_bytes:
+            yield from dict.fromkeys(self._byte_pieces(constant))
+            return
         bits, least = int(self.x.magnitude).bit_length(), excess_bits(self.x.magnitude)
         balanced = (bits - 16, (bits - exponent) // 2)
         cuts = {0, *(middle + i for middle in balanced for i in (-2, -1, 0, 1))}
@@ -144,9 +149,48 @@ class Multiplier:
         if self.wide:
             yield _piece(Method.WIDE, least, scaled, _room(abs(scaled), WORD), 0)
 
+    def _byte_pieces(self, constant: float) -> Iterator[Piece]:
+        """Each width of x by each width of factor, with a shift by whole bytes in the product."""
+        cuts = whole_bytes.cuts_of(self.x)
+        done = (cut for cut, _ in self.builder.roundings.get(self.x, ()) if cut > cuts[0])
+        for cut in sorted({*cuts, *done}):
+            scaled, reach = math.ldexp(constant, cut), (int(self.x.magnitude) >> cut) + bool(cut)
+            for limit in whole_bytes.FACTOR_LIMITS:
+                most = _room(abs(scaled), limit)
+                for up in (whole_bytes.bytes_below(most), most):
+                    size = abs(round(math.ldexp(scaled, up)))
+                    least = whole_bytes.bytes_above(excess_bits(size * reach))
+                    for near in (whole_bytes.bytes_below(up), whole_bytes.bytes_above(up)):
+                        within = min(max(least, near), whole_bytes.MOST_DROPPED)
+                        if size > 1:
+                            method = Method.ROUNDED if within else Method.PLAIN
+                            yield _piece(method, cut, scaled, up, within)
+        if self.wide:
+            scaled = math.ldexp(constant, cuts[0])
+            yield _piece(Method.WIDE, cuts[0], scaled, _room(abs(scaled), WORD), 0)
+
+    def _cost_by_bytes(self, piece: Piece) -> float:
+        costs, (method, before, factor, within, after, floors) = self.costs, piece
+        cost, x = 3.0 if self.wide else 1.0, whole_bytes.type_after(self.x, before)
+        if before and not self.builder.has_rounded(self.x, before, self._truncates(piece)):
+            cost += costs.shifting(self.x.counts, before, not self._truncates(piece))
+        if method is Method.PLAIN and after >= 0 and not self.wide:  # one weight in the sum
+            weight = abs(factor) << after
+            return cost + (costs.weighting(x, weight) if weight > 1 else 0.0)
+        size = fixed_type(0, abs(factor))
+        if method is Method.WIDE:
+            cost += costs.wide_product
+        elif abs(factor) > 1:
+            cost += costs.by_bytes(x, size, within) or costs.wide_rounded
+        if after > 0 and self.wide:
+            return cost + costs.wide_round
+        most = math.ldexp(self.x.magnitude * abs(factor), -before - within)
+        rounds = not (self.may_truncate or floors)
+        return cost + (costs.shifting(fixed_type(-most, most), -after, rounds) if after else 0.0)
+
     def _priced(self, piece: Piece, constant: float) -> Recipe:
         costs, (method, before, factor, within, after, floors) = self.costs, piece
-        cost, rounding = 3 if self.wide else 1, 0.0
+        cost, rounding = 3.0 if self.wide else 1.0, 0.0
         if before:
             truncates = self._truncates(piece)
             if not self.builder.has_rounded(self.x, before, truncates):
@@ -168,6 +212,8 @@ class Multiplier:
             rounding += 1.0 if floors else 0.5
         elif after and (within or abs(factor) == 1 or self.wide):
             cost += 4 if self.wide else costs.shift
+        if costs.multiplies_bytes:
+            cost = self._cost_by_bytes(piece)
         miss = constant - piece.multiplier
         return Recipe((piece,), cost, rounding, miss if abs(miss) > 1e-12 * abs(constant) else 0.0)
 

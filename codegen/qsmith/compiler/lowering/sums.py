@@ -13,6 +13,7 @@ from qsmith.compiler.ir.program import Kind, Node, Op, Variable
 from qsmith.compiler.lowering.context import Context
 from qsmith.compiler.lowering.numbers import Fixed, Number, Scaled, fit, shift_between
 from qsmith.compiler.lowering.pricing import Reach
+from qsmith.compiler.lowering.whole_bytes import aligned_unit
 
 _WIDE_TERM = 10  # the extra instructions for one term of a 64-bit sum
 _SLACK = 1 + 2**-7  # rounded coefficients can carry a sum a little past its true bounds
@@ -88,6 +89,10 @@ def lower_sum(cx: Context, node: Node, home: Variable | None) -> Number:
     if cx.may_scale(node) and scaled_cost < min(narrow_cost, wide_cost) and node not in cx.totals:
         return _scaled_sum(cx, node, values)
     is_narrow = narrow_cost <= wide_cost and not stays_wide
+    if is_narrow and costs.multiplies_bytes and not cx.is_exact(node):
+        terms = [(w, v) for w, v in zip(node.weights, values, strict=True) if isinstance(v, Fixed)]
+        stored = home.unit if home is not None and home.kind is Kind.INTEGER else 0.0
+        narrow_unit = aligned_unit(costs, narrow_unit, terms, stored, price.of_rounding)
     total = _fixed_sum(cx, node, values, narrow_unit if is_narrow else wide_unit, not is_narrow)
     total = cx.confined(total, node, claim) if claim else total
     if stays_wide:

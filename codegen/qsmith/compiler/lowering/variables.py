@@ -15,6 +15,7 @@ from qsmith.compiler.lowering.pricing import WIDE_COST, Reach
 from qsmith.language.signal import Signal
 
 _WIDE_COST = 30  # the instructions that a 64-bit variable adds, with its sums and its readers
+_BYTE_COST = 2  # on an 8-bit core: of a load, a store, and a row of a product
 _SCALED_COST = 90
 _LOOSE_COST = 12  # of saturating, and of the risk that it happens
 _MOST_BEFORE_CLAMP = 4.5
@@ -56,6 +57,12 @@ def choose_format(
         else:
             room = _room_before_clamp(cx, reach, stores)
             sizes = [(1, SHORT, 1.0), (2, WORD, room), (_WIDE_COST, WIDE >> 4, room)]
+            if cx.costs.multiplies_bytes:  # each byte takes time in all that uses it
+                sizes[:2] = [
+                    (2 - 2 * _BYTE_COST, SHORT, 1.0),
+                    (2 - _BYTE_COST, 2**23 - 1, room),
+                    sizes[1],
+                ]
             # Its start or its bounds are off the grid, or its range is too wide for its step.
             if _adds_counts(cx, variable) and (not step or reach.magnitude > (WIDE >> 4) * step):
                 sizes = [(_WIDE_COST, WIDE >> 1, room)]

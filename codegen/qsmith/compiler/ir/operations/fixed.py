@@ -29,6 +29,11 @@ def is_best_split(costs: Costs, node: Node) -> bool:
     return costs.split < costs.wide_rounded and splits(node.args[0], node.args[1], node.own)
 
 
+def _rounded_product_cost(costs: Costs, node: Node) -> float:
+    by_bytes = costs.by_bytes(node.args[0].counts, node.args[1].counts, node.own)
+    return by_bytes or (costs.split if is_best_split(costs, node) else costs.wide_rounded)
+
+
 def _rounded(shift: int, a: Interval) -> Interval:
     return round_shift(a[0], shift), round_shift(a[1], shift)
 
@@ -60,7 +65,7 @@ class FixedOperations:
         rounding=lambda shift: (2.0**-shift, (2.0**-shift - 0.5, 0.5)),
         kernels=short("round round64"),
         kernel_takes_own=True,
-        cost=lambda costs, node: costs.wide_round if node.args[0].is_wide else costs.round,
+        cost=lambda costs, node: costs.shifting(node.args[0].counts, node.own, rounds=True),
         suffix="short",
     )
     SHIFT_DOWN = Operation(
@@ -69,7 +74,7 @@ class FixedOperations:
         interval=lambda shift, a: (int(a[0]) >> shift, int(a[1]) >> shift),
         rounding=lambda shift: (2.0**-shift, (2.0**-shift - 1, 0.0)),
         infix=">>",
-        cost=lambda costs, node: costs.wide_round if node.args[0].is_wide else costs.shift,
+        cost=lambda costs, node: costs.shifting(node.args[0].counts, node.own),
         suffix="short",
     )
     LOW_BITS = Operation(
@@ -95,7 +100,7 @@ class FixedOperations:
         rounding=lambda shift: (2.0**-shift, (-0.5, 0.5)),
         kernels=inlined("mul", "round factor times") + inlined("mul_long", "mul_wide"),
         kernel_takes_own=True,
-        cost=lambda costs, node: costs.split if is_best_split(costs, node) else costs.wide_rounded,
+        cost=_rounded_product_cost,
         noun="product",
         power=1,
     )

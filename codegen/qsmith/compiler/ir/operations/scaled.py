@@ -29,15 +29,19 @@ if TYPE_CHECKING:
 _PARTS = "mantissa exponent"
 _FULL_SUM = 10  # more instructions, for a sum that has to keep its leading bit
 # The share of the full kernel's cost that a less careful one takes.
-_SHORT_PRODUCT_SHARE = 0.35
+_THREE_BYTE_SHARE = 0.85
 _RECIPROCAL_SHARES = {Care.ROUGH: 0.7, Care.SHORT: 0.55, Care.WIDE: 0.35, Care.WIDE_SHORT: 0.25}
+_RECIPROCAL_SHARES |= {Care.TABLE: 0.35, Care.TABLE_SHORT: 0.2}
 
 _LAST_BIT = 2.0**-POINT
 # In last bits of the mantissa. Any other product drops the low halves' and rounds the rest.
 _PRODUCT_ERRORS = {Care.SHORT: 2**16 + 1, Care.WIDE: 1, Care.ROUGH: 2, Care.FINE: 0.75}
+# Each product of bytes just below the lowest column is worth up to one unit of that column.
+_PRODUCT_ERRORS |= {Care.FOUR_BYTES: 3 + 1, Care.THREE_BYTES: 2 * 256 + 2 * 128}
 # Those of the first guesses, from trying them all. A Newton step squares that, and rounds.
 _RECIPROCAL_ERRORS = {
     Care.SHORT: (-1.32 * 2**-15, 0.91 * 2**-15),
+    Care.TABLE_SHORT: (-1.04 * 2**-15, 1.65 * 2**-15),
     Care.WIDE_SHORT: (-(2.0**-15), 2.0**-15),
 }
 
@@ -50,7 +54,9 @@ def _sum_cost(costs: Costs, node: Node) -> float:
 
 def _product_cost(costs: Costs, node: Node) -> float:
     if node.value == Care.SHORT:
-        return costs.scaled_mul * _SHORT_PRODUCT_SHARE
+        return costs.scaled_mul * costs.short_share
+    if node.value == Care.THREE_BYTES:
+        return costs.scaled_mul * _THREE_BYTE_SHARE
     if node.value == Care.FINE:
         return costs.scaled_mul + costs.scaled_normalise
     return costs.scaled_mul - costs.round * (node.value == Care.ROUGH)
@@ -174,7 +180,8 @@ class ScaledOperations:
         + short("scaled_mul_rough", f"pack mul_mantissas_rough {_PARTS}")
         + called("scaled_mul_fine", f"pack round {_PARTS}")
         + inlined("scaled_mul_short", f"pack factor {_PARTS}")
-        + inlined("scaled_mul_wide", f"pack mul_top {_PARTS}"),
+        + inlined("scaled_mul_wide", f"pack mul_top {_PARTS}")
+        + called("scaled_mul_four_bytes scaled_mul_three_bytes", f"pack {_PARTS}"),
         cost=_product_cost,
         noun="product",
         has_care=True,
@@ -188,7 +195,9 @@ class ScaledOperations:
         kernels=called("scaled_reciprocal", f"pack round factor {_PARTS}")
         + called("scaled_reciprocal_rough scaled_reciprocal_short", f"pack factor {_PARTS}")
         + inlined("scaled_reciprocal_wide", f"pack mul_top {_PARTS}")
-        + inlined("scaled_reciprocal_wide_short", f"pack {_PARTS}"),
+        + inlined("scaled_reciprocal_wide_short", f"pack {_PARTS}")
+        + short("scaled_reciprocal_table", f"pack invert {_PARTS}")
+        + short("scaled_reciprocal_table_short", f"pack invert_short {_PARTS}"),
         cost=lambda costs, node: costs.scaled_reciprocal * _RECIPROCAL_SHARES.get(node.own, 1),
         noun="inverse",
         has_care=True,

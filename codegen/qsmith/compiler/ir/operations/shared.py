@@ -57,9 +57,13 @@ def _greater(a: Interval, b: Interval) -> int | None:
 
 
 def _sum_cost(costs: Costs, node: Node) -> float:
-    scaled = (abs(int(weight)) for weight in node.weights if abs(weight) > 1)
-    work = sum(costs.times(w) if w & (w - 1) else costs.shift for w in scaled)
+    work = sum(costs.weighting(x.counts, abs(int(w))) for w, x in node.terms if abs(w) > 1)
     return (len(node.args) - 1 + bool(node.value) + work) * (3 if node.is_wide else 1)
+
+
+def _product_cost(costs: Costs, node: Node) -> float:
+    by_bytes = None if node.is_wide else costs.by_bytes(node.args[0].counts, node.args[1].counts)
+    return by_bytes or (costs.wide_product if node.is_wide else costs.multiply)
 
 
 def _extreme_cost(costs: Costs, node: Node) -> float:
@@ -86,7 +90,7 @@ class SharedOperations:
         twin=InTwin("A * B", ("B", "A")),
         infix="*",
         kernels=called("mul_wide", "times") + called("mul64", "mul_wide"),
-        cost=lambda costs, node: costs.wide_product if node.is_wide else costs.multiply,
+        cost=_product_cost,
         noun="product",
         power=1,
         is_symmetric=True,
@@ -97,7 +101,7 @@ class SharedOperations:
         interval=lambda _, a: intervals.absolute(a),
         idle=lambda a: 0 if a[0] >= 0 else None,
         twin=InTwin("fabs(A)", ("A < 0 ? -1 : 1",)),
-        kernels=short("abs abs64 real_abs"),
+        kernels=short("abs16 abs abs64 real_abs"),
         keeps_grid=True,
     )
     MIN = _both(
@@ -106,7 +110,7 @@ class SharedOperations:
         interval=_least,
         idle=_lesser,
         twin=InTwin(chosen="A < B ? i->a : i->b"),
-        kernels=short("min min64 real_min"),
+        kernels=short("min16 min min64 real_min"),
         **_EXTREME,
     )
     MAX = _both(
@@ -115,7 +119,7 @@ class SharedOperations:
         interval=_most,
         idle=_greater,
         twin=InTwin(chosen="A > B ? i->a : i->b"),
-        kernels=short("max max64 real_max"),
+        kernels=short("max16 max max64 real_max"),
         **_EXTREME,
     )
     LIMIT = _both(  # clamps, and raises its flag if it had to
@@ -130,7 +134,7 @@ class SharedOperations:
             also="undefined |= i->d == DOMAIN_LIMIT && chosen != i->a;"
             " if (i->d == POLE_GUARD && 2 * fabs(A) > C) excess = INFINITY;",
         ),
-        kernels=inlined("limit limit64 real_limit"),
+        kernels=inlined("limit16 limit limit64 real_limit"),
         cost=lambda costs, node: costs.limit * (1 + node.args[0].is_wide),
         finishes=True,
         **_CHOICE,
