@@ -266,7 +266,7 @@ def _module(estimator: Estimator, target: str, options: Options) -> CModule:
     from qsmith.compiler.backend.save_and_load import with_save_and_load
 
     get_target(target)
-    module = _float_module(estimator.spec) if options.float32 else estimator.build(target).module
+    module = _float_module(estimator) if options.float32 else estimator.build(target).module
     if options.optimize == "size":
         module = with_shared_kernels(module)
     if options.save_state:
@@ -276,7 +276,7 @@ def _module(estimator: Estimator, target: str, options: Options) -> CModule:
     return with_block(module, options.optimize == "speed") if options.block else module
 
 
-def _float_module(spec: Spec) -> CModule:
+def _float_module(estimator: Estimator) -> CModule:
     from qsmith.check.float_twin import float_twin
     from qsmith.compiler.analysis.error_bounds import output_cells
     from qsmith.compiler.analysis.stability import require_stable
@@ -284,11 +284,15 @@ def _float_module(spec: Spec) -> CModule:
     from qsmith.compiler.formats.goals import set_goals
     from qsmith.compiler.real_program import real_program
 
+    spec = estimator.spec
     program = real_program(spec, counts=False)
     require_stable(program)
     ones = np.ones(len(output_cells(program)))  # only the declared tolerances are wanted
     return float_twin(
-        spec, program, set_goals(spec, program, [Default(1)] * len(ones), ones).criteria
+        spec,
+        program,
+        set_goals(spec, program, [Default(1)] * len(ones), ones).criteria,
+        estimator.build,
     )
 
 

@@ -37,14 +37,11 @@ def samples(source, **options):
         ("Boot\nready now\np,q\n1,0\n2,0\nBoot\n3,0\n", (0, 2), "line 6: the title again"),
         ("q,p\n0,1\n0,2\n7,1q,p\n0,3\n", (0, 2), "line 4: left out, cut short by a new header"),
         ("millis,p\n5000,1\n5100,2\n20,3\n", (0, 2), "line 4: the time in column 'millis' starts"),
-        ("time,p\n0,1\n0.2,2\n0.19,3\n", (0,), "line 4: kept in the file's order"),
         ("time,p\n0,1\ninf,2\n0.2,3\n", (0,), ""),
-        ("time,p\n5,1\n900,2\n5.2,3\n", (0,), "line 4: kept in the file's order"),
-        ("time,p\n5,1\n0,2\n5.2,3\n", (0,), "line 3: kept in the file's order"),
         ("Q,P\n0,1\n0,2\nq,p\n0,3\n", (0, 2), ""),
         ("P （Pa）,q\n1,0\n2,0\n3,0\n", (0,), ""),
         ("p_Pa,q\n1,0\n2,0\n3,0\n", (0,), ""),
-        ("p (ticks),q\n1,0\n2,0\n3,0\n", (0,), "knows no conversion"),
+        ("p (sensor B),q\n1,0\n2,0\n3,0\n", (0,), "knows no conversion"),
     ],
 )
 def test_a_capture_is_read_and_nothing_goes_unsaid(saved, caplog, text, starts, note):
@@ -73,6 +70,12 @@ def test_a_message_in_a_log_with_no_header_does_not_become_one(saved):
         ("p: 1 q: 1\np: 1 q: 1\nq: 2\nq: 1 p: 3\np: 4 q: 1\n", "line 3, column 'p': empty"),
         ("q,p\n0,1\nr,p\n0,2\n", "line 3.* If the line is a header"),
         ("1,2\n3,4\n", "no header that fits its rows, so its columns are '1', '2'"),
+        ("p (LSB),q\n1,0\n2,0\n3,0\n", "add :counts"),
+        ("time,p\n0,1\n0.2,2\n0.19,3\n", "line 4: the time in column 'time' steps back by 0.01"),
+        ("time,p\n0,1\n1,1\n3,1\n2,1\n4,1\n", "line 5: .* sort them by time"),
+        ("time,p\n9,1\n10,1\n11,1\n15,1\n13,1\n14,1\n12,1\n16,1\n17,1\n", "line 6: .* steps back"),
+        ("time,p\n0,1\n1,1\n2?,1\n3,1\n", r"line 4, column 'time': '2\?' .* --time none"),
+        ("Timestamp,p\nnoon,1\nlater,1\n", "line 2, column 'Timestamp'"),
         ("time,p\n3,1\n2,1\n1,1\n0,1\n", "runs backward"),
     ],
 )
@@ -127,7 +130,43 @@ def test_a_clock_of_whole_seconds_is_judged_once_it_has_ticked_enough(saved, cap
     assert len(samples(log(1000), rate=50)[0]) == 1000 and not caplog.text
     with pytest.raises(DataError, match="the spec's rate is 100 Hz"):
         samples(log(1000), rate=100)
-    assert len(samples(log(120), rate=100)[0]) == 120 and "no rate was checked" in caplog.text
+    with pytest.raises(DataError, match="which is 50 Hz"):
+        samples(log(120), rate=100)
+    assert len(samples(log(80), rate=100)[0]) == 80 and "no rate was checked" in caplog.text
+
+
+@pytest.mark.parametrize("wild", [900, 0])
+def test_one_wild_time_leaves_the_order_of_the_rows_sure(saved, caplog, wild):
+    times = [50, 51, 52, wild, 54, 55, 56]
+    log = saved("time,p\n" + "".join(f"{time},{i}\n" for i, time in enumerate(times)))
+    assert samples(log, rate=1) == (list(range(7)), (0,)) and "file's order" in caplog.text
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["t,p\nA,1\nB,2\n", "datetime,millis,p\nMon noon,0,1\nMon noon,100,2\n"],
+)
+def test_text_that_need_not_be_the_time_is_left_alone(saved, text):
+    assert samples(saved(text), rate=10)[0] == [1, 2]
+
+
+def test_the_advice_for_a_time_that_is_refused_works(saved):
+    assert samples(saved("time,p\n0,1\n2,2\n?,3\n1,4\n"), time=False)[0] == [1, 2, 3, 4]
+    assert samples(saved("time,p\n0,1\n1,2\n,3\n3,4\n"), rate=1)[0] == [1, 2, 3, 4]
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ("01/02/2024 23:59:59", "02/02/2024 00:00:00"),
+        ("2/1/24 11:59:59 PM", "2/2/24 12:00:00 AM"),
+        ("31.12.2024 23:59:59,5", "01.01.2025 00:00:00,5"),
+        ("2024/02/01 9:59:59", "2024/02/01 10:00"),
+        ("12:59:59 PM", "1:00:00 PM"),
+    ],
+)
+def test_a_time_that_a_spreadsheet_wrote_is_read(saved, before, after):
+    assert np.diff(read_log(saved(f"time;p\n{before};1\n{after};2\n"))["time"]) == 1
 
 
 def test_the_rates_of_the_real_logs():

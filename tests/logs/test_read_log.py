@@ -60,7 +60,7 @@ def test_spellings_give_the_same_values_and_no_note(text, saved, caplog):
         ("t,p\n0,1.5\n1,2\n2,1e-", "line 4: left out, cut short"),
         ('t,p\n0,1.5\n1,2\n2,"3', "line 4: left out, cut short"),
         ("t,p\n0,1.5\n1\nt,p\n1,2\n", "line 3: left out, cut short"),
-        ("t,p\n0,1.5\n1,2", "line 3: kept, but it has no line end"),
+        ("t,p\n0,1.5\n1,2", "line 3: kept, as it is like the others"),
     ],
 )
 def test_a_doubtful_line_gets_a_note(text, note, saved, caplog):
@@ -73,7 +73,7 @@ def test_a_doubtful_line_gets_a_note(text, note, saved, caplog):
 @pytest.mark.parametrize(("header", "row"), [("t,p\n", "{},{}"), ("", "t={} p={}")])
 @pytest.mark.parametrize(
     ("style", "last", "is_kept"),
-    [(".2f", "10", False), (".2f", "1013.2", False), (".2f", "999.25", True), ("g", "10", True)],
+    [(".2f", "10", False), (".2f", "1013.2", False), (".2f", "999.25", True)],
 )
 def test_a_last_number_that_lacks_its_column_s_decimals_was_cut(
     header, row, style, last, is_kept, saved

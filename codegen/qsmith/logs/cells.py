@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import math
 import re
 from array import array
 from collections.abc import Sequence
@@ -24,6 +26,12 @@ _SURELY_DECIMAL = {
 
 _TIME_OF_DAY = re.compile(r"(\d+):([0-5]\d):([0-5]\d(?:[.,]\d+)?)")
 _DATE_AND_TIME = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d")
+# As a spreadsheet writes a time again, in its owner's locale.
+_LOCAL_TIME = re.compile(
+    r"(?:(\d{1,4})[-/.](\d\d?)[-/.](\d{1,4}),? +)?"
+    r"(\d\d?):([0-5]\d)(?::([0-5]\d(?:[.,]\d+)?))? ?(?:([AP])M)?",
+    re.I,
+)
 _DAY = 86_400
 
 
@@ -43,6 +51,36 @@ def clock_seconds(cell: str) -> float:
     return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
 
 
+def _readings(cell: str) -> tuple[float, float]:
+    """Seconds if a date has its day first, and if it has its month first. NaN where it cannot."""
+    with contextlib.suppress(ValueError):
+        return (clock_seconds(cell),) * 2
+    if not (match := _local_time(cell)):
+        return math.nan, math.nan
+    hour, half = int(match[4]), (match[7] or "").upper()
+    hour = hour % 12 + 12 * (half == "P") if half else hour
+    time = 3600 * hour + 60 * int(match[5]) + float((match[6] or "0").replace(",", "."))
+    if not match[1]:
+        return time, time
+    a, b, c = map(int, match.groups()[:3])
+    if len(match[1]) > 2:
+        return (time + _midnight(a, b, c),) * 2
+    return time + _midnight(c, b, a), time + _midnight(c, a, b)
+
+
+def _local_time(cell: str) -> re.Match[str] | None:
+    """Alone, 12:30 may as well be minutes and seconds."""
+    match = _LOCAL_TIME.fullmatch(" ".join(cell.split()))
+    return match if match and (match[1] or match[7]) else None
+
+
+def _midnight(year: int, month: int, day: int) -> float:
+    try:
+        return datetime(year + 2000 * (year < 100), month, day, tzinfo=UTC).timestamp()
+    except ValueError:
+        return math.nan
+
+
 def past_midnight(seconds: Floats) -> Floats:
     """Times of day, counted on through each midnight."""
     before, after = seconds[:-1], seconds[1:]
@@ -55,23 +93,28 @@ class ClockParser:
 
     def __init__(self, file: str, name: str) -> None:
         self._file, self._name = file, name
-        self._values = array("d")
-        self._fault = ""
+        self._orders = [array("d"), array("d")]  # with the day first, and with the month first
+        self._faults, self._last_fault = ["", ""], ""
 
     @staticmethod
     def suits(cell: str) -> bool:
-        return bool(_TIME_OF_DAY.fullmatch(cell.strip()) or _DATE_AND_TIME.match(cell.strip()))
+        is_standard = _TIME_OF_DAY.fullmatch(cell.strip()) or _DATE_AND_TIME.match(cell.strip())
+        return bool(is_standard or _local_time(cell))
 
     def extend(self, cells: Sequence[str], lines: Sequence[int]) -> None:
         for cell, line in zip(cells, lines, strict=True):
-            try:
-                self._values.append(np.nan if is_absent(cell) else clock_seconds(cell))
-            except ValueError:
-                place = f"{self._file}, line {line}, column {quoted(self._name)}"
-                self._fault = self._fault or f"{place}: {quoted(cell)} is not a time."
+            for order, seconds in enumerate(_readings(cell)):
+                self._orders[order].append(seconds)
+                if math.isnan(seconds) and not (self._faults[order] or is_absent(cell)):
+                    place = f"{self._file}, line {line}, column {quoted(self._name)}"
+                    self._faults[order] = f"{place}: {quoted(cell)} is not a time."
+                    self._last_fault = self._faults[order]
 
     def result(self, _decimal_marks: set[str]) -> Floats | str:
-        return self._fault or past_midnight(np.frombuffer(self._values))
+        """Only differences count, and in the wrong order a midnight would take a month."""
+        valid = (x for x, fault in zip(self._orders, self._faults, strict=True) if not fault)
+        times = [past_midnight(np.frombuffer(seconds)) for seconds in valid]
+        return min(times, key=lambda x: np.nanmax(x) - np.nanmin(x), default=self._last_fault)
 
 
 class ColumnParser:

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain
 
 from qsmith.errors import DataError
-from qsmith.logs.last_cell import CUT, doubt, recent_cells
+from qsmith.logs.cut_cells import CUT, KEPT, doubt_of_last, lacks_padding, recent_cells
 from qsmith.logs.layout import COMMENT
 from qsmith.logs.line_kinds import LineKinds, Reading, parsed
 from qsmith.logs.messages import note, quoted
@@ -29,6 +29,7 @@ class LabelledReader:
 
     def __init__(self, file: str, head: Sequence[str], rest: Iterator[str]) -> None:
         self.lines, self.empty_rows, self.starts = array("q"), array("q"), [0]
+        self.doubts: dict[int, tuple[int, str]] = {}
         self._file, self._text = file, chain(head, rest)
         self._notes: dict[str, list[int]] = defaultdict(list)
         self._kinds = LineKinds(head)
@@ -86,15 +87,15 @@ class LabelledReader:
     def _samples(self, number: int, line: str, above: Mapping[str, deque[str]]) -> list[Reading]:
         readings = self._kinds.readings(line)
         known = [reading for reading in readings if reading[0] in self._places]
-        if not line.endswith("\n"):
-            if known and known[-1][2] != self._units[known[-1][0]]:
+        if known and not line.endswith("\n"):
+            label, cell, unit = known[-1]
+            if unit != self._units[label] or lacks_padding(cell, above[label]):
                 return []
-            text = doubt(known[-1][1], above[known[-1][0]]) if known else ""
-            if text == CUT:
-                return []
-            if text:
-                self._notes[text].append(number)
-        elif not known and self.lines and self._starts_as_sample(line):
+            if line.endswith(cell) and (why := doubt_of_last(cell, above[label])):
+                self.doubts[self._places[label]] = number, why
+            elif line.endswith(cell) and above[label] and len(cell) < len(above[label][-1]):
+                self._notes[KEPT].append(number)
+        elif not known and line.endswith("\n") and self.lines and self._starts_as_sample(line):
             raise self._garbled(number, line)
         if known and len(known) < len(readings):
             self._notes["read without the values whose labels are rare."].append(number)

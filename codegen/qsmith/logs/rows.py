@@ -10,7 +10,15 @@ from collections.abc import Iterator, Sequence
 
 from qsmith.errors import DataError
 from qsmith.logs.cells import is_number
-from qsmith.logs.last_cell import CUT, doubt, recent_cells
+from qsmith.logs.cut_cells import (
+    CUT,
+    KEPT,
+    RECENT,
+    doubt_of_first,
+    doubt_of_last,
+    lacks_padding,
+    recent_cells,
+)
 from qsmith.logs.layout import COMMENT, Layout, column_names, is_units, split_line, split_lines
 from qsmith.logs.messages import note
 
@@ -24,6 +32,7 @@ class RowReader:
         self.lines = array("q")
         self.starts = [0]
         self.empty_rows = array("q")
+        self.doubts: dict[int, tuple[int, str]] = {}  # a line and why, for columns not to be used
         self._file, self._layout, self._below = file, layout, below
         self._notes: dict[str, list[int]] = defaultdict(list)
         self._line = layout.preamble  # the last one read
@@ -46,7 +55,7 @@ class RowReader:
 
     def __iter__(self) -> Iterator[list[str]]:
         layout, width = self._layout, len(self._layout.columns)
-        previous, last_cells = [""], recent_cells()
+        first_cells, last_cells = list[str](), recent_cells()
         for line, cells in self._split():
             # Nearly every row passes this first test, which keeps a long log quick.
             whole = len(cells) == width or (len(cells) == width + 1 and not cells[-1])
@@ -57,17 +66,17 @@ class RowReader:
                 raise self._wrong_width(*self._cut)
             if self._cut:  # the capture began in mid-line
                 self._end_recording()
-            if len(self.lines) == 1 and not layout.header_line:
-                self._doubt_first_cell(previous[0], cells[0])
+            is_closed = self._line_ended or len(cells) > width  # by a trailing separator
             del cells[width:]
-            if not self._line_ended and self._is_cut_in_last_cell(line, cells[-1], last_cells):
+            if not is_closed and self._is_cut_in_last_cell(line, cells[-1], last_cells):
                 continue
             if self._blank_lines:
                 yield from self._gaps()
             if not plain and not "".join(cells).strip():
                 self.empty_rows.append(len(self.lines))
             self.lines.append(line)
-            previous = cells
+            if len(first_cells) < RECENT:
+                first_cells.append(cells[0])
             last_cells.append(cells[-1])
             yield cells
         self._end_recording()
@@ -75,6 +84,9 @@ class RowReader:
             raise DataError(
                 f"{self._file} has no rows under its header, line {layout.header_line}."
             )
+        starts_capture = not layout.header_line and self.lines[0] == 1
+        if starts_capture and (why := doubt_of_first(first_cells[0], first_cells[1:])):
+            self.doubts[0] = 1, why
         self.starts.pop()
         for text, lines in self._notes.items():
             note(self._file, lines, text)
@@ -151,11 +163,6 @@ class RowReader:
         before = joint.removesuffix(first)
         return rest == others and before != joint and bool(_STARTS_ROW(f"0{before}"))
 
-    def _doubt_first_cell(self, cell: str, cell_below: str) -> None:
-        whole, whole_below = (re.split("[.,]", text.strip(" -"))[0] for text in (cell, cell_below))
-        if is_number(cell_below) and len(whole) < len(whole_below) and whole != "0":
-            self._notes["kept, but it may be cut short at its start."].append(self.lines[0])
-
     def _gaps(self) -> Iterator[list[str]]:
         """In a log of one column, an empty cell is saved as a blank line."""
         for line in self._blank_lines:
@@ -168,9 +175,14 @@ class RowReader:
         if not above or not is_number(above[-1]):
             return False
         is_begun = not cell.strip().strip("+-") or (not is_number(cell) and is_number(f"{cell}0"))
-        if text := CUT if is_begun else doubt(cell, above):
-            self._notes[text].append(line)
-        return text == CUT
+        if is_begun or lacks_padding(cell, above):
+            self._notes[CUT].append(line)
+            return True
+        if why := doubt_of_last(cell, above):
+            self.doubts[len(self.columns) - 1] = line, why
+        elif len(cell.strip()) < len(above[-1].strip()):
+            self._notes[KEPT].append(line)
+        return False
 
     def _end_recording(self) -> None:
         self._blank_lines.clear()

@@ -19,6 +19,7 @@ from qsmith.logs.labelled import LabelledReader, is_labelled
 from qsmith.logs.layout import find_layout
 from qsmith.logs.line_kinds import has_tagged_rows, with_tag_as_label
 from qsmith.logs.log import Content, Log, Selector
+from qsmith.logs.messages import quoted
 from qsmith.logs.monitor import MONITOR_TIME, MonitorStamps, is_stamped
 from qsmith.logs.names import ColumnIndex
 from qsmith.logs.rows import RowReader
@@ -93,6 +94,8 @@ def parse_lines(file: str, lines: Iterator[str], select: Selector | None) -> Log
     parsers = _convert(file, reader, [i in kept for i in range(len(reader.columns))])
     marks, row_lines = decimal_marks(parsers, separator), np.frombuffer(reader.lines, np.int64)
     contents: list[Content] = [parser.result(marks) for parser in parsers]
+    for position, (line, why) in reader.doubts.items():
+        contents[position] = f"{file}, line {line}, column {quoted(columns[position])}: {why}"
     clocks = [i for i, parser in enumerate(parsers) if isinstance(parser, ClockParser)]
     if stamps:
         contents.append(stamps.at(row_lines))

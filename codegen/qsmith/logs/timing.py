@@ -78,24 +78,25 @@ def _time_unit(column: str) -> str | None:
 
 
 def find_time(log: Log, choice: TimeChoice) -> Time | None:
+    """A time that cannot be read is refused, since without it a gap or a reboot would go unseen."""
+    faults = []
     for position, unit in time_candidates(log.index, choice):
         name = log.columns[position]
+        # A bare `t` is as often a tag, or a temperature, which does not rise on nearly every row.
+        is_doubtful = not choice and name.casefold() == "t" and position not in log.clocks
         try:
             times = log.column(position)
         except DataError as error:
             if choice:
                 raise
-            if unit:  # it is meant to hold numbers, and without them a gap would go unseen
-                advice = f"To go on without the time, use {IGNORING_TIME}."
-                raise DataError(f"{error} {advice}") from None
-            remark(f"{error} So the log's rate was not checked.")
+            faults += [error] * (not is_doubtful)
             continue
         if choice and times.ndim != 1:
             raise DataError(f"{log.name}, column {quoted(name)}: needs one time for each step.")
-        # A bare `t` is as often a temperature, which does not rise on nearly every row.
-        is_doubtful = not choice and name.casefold() == "t" and position not in log.clocks
         if times.ndim == 1 and (not is_doubtful or 4 * (np.diff(times) > 0).sum() > 3 * len(times)):
             return Time(position, "s" if position in log.clocks else unit, times)
+    if faults:
+        raise DataError(f"{faults[0]} Mend it, or go on without the time, with {IGNORING_TIME}.")
     return None
 
 
@@ -152,8 +153,26 @@ def _split_at_restarts(dataset: Dataset, column: str, times: Floats) -> Dataset:
     is_restart &= ~(after > times[falls - 1])
     what = f"the time in column {quoted(column)}"
     note_steps(dataset, falls[is_restart], f"{what} starts again, so a new recording starts here.")
-    note_steps(dataset, falls[~is_restart], f"kept in the file's order, though {what} steps back.")
+    back = falls[~is_restart]
+    # A monitor's stamps may fall, but the order in which its lines arrived is sure.
+    is_in_order = _is_wild(times, back) | _is_wild(times, back - 1) | (column == MONITOR_TIME)
+    note_steps(dataset, back[is_in_order], f"kept in the file's order, though {what} steps back.")
+    for fall in back[~is_in_order][:1].tolist():
+        raise DataError(
+            f"{dataset.place(fall)}: {what} steps back by {times[fall - 1] - times[fall]:.6g}. If "
+            "the rows are out of order, sort them by time. If one time is wrong, mend it or leave "
+            f"its cell empty. To run the rows as they stand, use {IGNORING_TIME}."
+        )
     return replace(dataset, starts=tuple(sorted({*dataset.starts, *falls[is_restart].tolist()})))
+
+
+def _is_wild(times: Floats, rows: np.typing.NDArray[np.intp]) -> np.typing.NDArray[np.bool_]:
+    """Whether a row fills a step between its neighbours, and its time fits nowhere in the log."""
+    if not len(rows):
+        return np.zeros(0, bool)
+    padded, step = np.pad(times, 1, constant_values=np.nan), _median(np.diff(times))
+    fills = abs(padded[rows + 2] - padded[rows] - 2 * step) < step / 2
+    return np.asarray(fills & ((times[rows] < times[0] - step) | (times[rows] > times[-1] + step)))
 
 
 def _pace(dataset: Dataset, column: str, times: Floats) -> Pace | None:
@@ -172,6 +191,12 @@ def _pace(dataset: Dataset, column: str, times: Floats) -> Pace | None:
         longest = max(part.stop - part.start for part in dataset.recordings)
         span = min(_COARSE_STEPS * -(-len(steps) // ticks), longest - 1)
         if 2 * ticks < _COARSE_STEPS and 2 * ticks < len(steps):
+            # The rows between two ticks are still a measure, if there are enough to count on.
+            whole = np.flatnonzero(steps > 0)
+            if len(whole) > 1 and whole[-1] - whole[0] >= _COARSE_STEPS:
+                between = steps[whole[0] + 1 : whole[-1] + 1]
+                if np.isfinite(between).all() and column != MONITOR_TIME:
+                    return Pace(float(between.mean()), np.zeros(len(times)))
             remark(f"{dataset.name}: column {quoted(column)} barely moves, so no rate was checked.")
             return None
         spans = [times[part][span:] - times[part][:-span] for part in dataset.recordings]

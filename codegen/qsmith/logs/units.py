@@ -29,6 +29,7 @@ _MEANINGS = {
     "mps": "m/s",
     "mps**2": "m/s**2",
 }
+_RAW = re.compile(r"(?:raw|adc|lsb|count|code|tick|digit)s?(?: \w+)?", re.I)  # no physical unit
 # pint would work out any arithmetic, so it is given only names with one-digit powers.
 _PLAIN = re.compile(r"[^\W\d]{1,24}(?:\*\*-?\d)?(?:[*/ ][^\W\d]{1,24}(?:\*\*-?\d)?){0,4}")
 
@@ -48,7 +49,8 @@ def in_unit(values: Floats, source: str, column: str, name: str, ours: str) -> F
                 remark(f"{source}: the column {quoted(column)} is converted to {quoted(ours)}.")
             converted: Floats = registry.Quantity(values, given).m_as(wanted)
             return converted
-    if pairs and is_bracketed:  # a suffix, as in `v_a`, may be no unit at all
+    is_raw = bool(_RAW.fullmatch(theirs) and list(_readings(ours)) and not _RAW.fullmatch(ours))
+    if (pairs or is_raw) and is_bracketed:  # a suffix, as in `v_a`, may be no unit at all
         raise DataError(
             f"{source}: the column {quoted(column)} cannot be converted to {quoted(ours)}, "
             f"the unit of {quoted(name)}. Map another column, mend either unit, or for a sensor's "

@@ -12,7 +12,7 @@ from c_tools import SANITIZE, assert_clean, run_program
 from qsmith.compiler.backend.compact import with_shared_kernels
 from qsmith.compiler.backend.module import struct_dtype
 from qsmith.cost.summary import recordings, usual_scenarios
-from qsmith.errors import SpecError
+from qsmith.errors import SpecError, ToleranceError
 from qsmith.run.emulator.device import EmulatedDevice
 from qsmith.run.emulator.image import build_image
 from qsmith.run.host.device import HostDevice
@@ -130,15 +130,40 @@ def test_the_float_twin_takes_and_gives_physical_units(tmp_path):
     assert "In float32" not in files["units.h"] and "SCALE" not in files["units.h"]
 
 
-def test_a_tolerance_that_float32_misses_is_reported(caplog):
-    finer = {"y": qs.Tolerance(1e-9)}
-    header = qs.Estimator(dataclasses.replace(units.spec, tolerance=finer)).files(float32=True)
-    assert "In float32, y of `units` misses its tolerance" in caplog.text
-    assert "misses its tolerance" in header["units.h"]
+def test_float32_is_refused_where_it_misses_a_tolerance():
+    @qs.estimator(inputs={"x": qs.Signal(0, 1e4, resolution=1)}, tolerance={"y": 1e-3})
+    def far(s, x):
+        return {"y": x / 3 + 1e6}
+
+    with pytest.raises(ToleranceError, match=r"options.py:\d+: In float32, y of `far` misses"):
+        far.files(float32=True)
+    looser = dataclasses.replace(far.spec, tolerance={"y": qs.Tolerance(0.1)})
+    assert far.files() and qs.Estimator(looser).files(float32=True)
+
+
+def test_a_tie_is_no_reason_to_refuse_float32():
+    x = qs.Signal(0, 1, resolution=0.01)
+    every = {"a": np.arange(101) / 100, "b": np.arange(101) / 100}
+
+    @qs.estimator(inputs={"a": x, "b": x}, tolerance={"y": 0.01}, scenarios=every)
+    def tied(s, a, b):
+        return {"y": np.where(np.sqrt(a) * np.sqrt(a) > b, 1.0, 0.0)}
+
+    assert "comes from a tie" in tied.files(float32=True)["tied.h"]
+
+
+def test_float32_is_refused_for_a_timer_whose_ticks_it_cannot_hold():
+    @qs.estimator(inputs={"now": qs.Timer(0.01)})
+    def stamp(s, now):
+        return {"y": now}
+
+    with pytest.raises(SpecError, match="low bits of the Timer `now`"):
+        stamp.files(float32=True)
 
 
 def test_an_input_with_more_bits_than_float32_is_reported(caplog):
-    assert "loses resolution" in wide.files(float32=True)["wide.h"]
+    looser = dataclasses.replace(wide.spec, tolerance={"y": qs.Tolerance(1e6)})
+    assert "loses resolution" in qs.Estimator(looser).files(float32=True)["wide.h"]
     assert "the input x of `wide` loses resolution" in caplog.text
 
 
