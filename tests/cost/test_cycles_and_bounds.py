@@ -7,6 +7,7 @@ import pytest
 from c_fixtures import CORES, assembly_module, c_module, require_compiler, rows
 from qsmith.compiler.backend.unit import Line
 from qsmith.cost.measure import measure_cost
+from qsmith.cost.provoking import provoked
 from qsmith.cost.sampling import sampled_cost
 from qsmith.cost.worst_case import worst_case
 from qsmith.targets import TARGETS
@@ -111,6 +112,39 @@ def test_what_has_no_bound_is_given_none(core, step, obstacle):
     bound = worst_case(c_module(step), TARGETS[core])
     assert (bound.instructions, bound.estimated_cycles) == (None, None)
     assert obstacle in bound.obstacle
+
+
+# Each arm ends in its own copy of the loop's test.
+COPIED = """
+    for (int32_t i = 0; i < 40; i++) {
+        int32_t y = *(volatile int32_t *)&in->x * i;
+        if (__builtin_expect(y < -99999, 0)) { y = -99999; s->n |= 2; }
+        else if (__builtin_expect(y > 99999, 0)) { y = 99999; s->n |= 2; }
+        *(volatile int32_t *)&out->y = y;
+    }
+    return 0;
+"""
+
+
+@pytest.mark.parametrize("core", ["cortex-m0", "cortex-m3", "rv32imc"])
+def test_a_loop_whose_test_was_copied_is_counted_once(core):
+    module = with_passes(c_module(COPIED), {"i < 40": 40})
+    worst = cost_of(module, core, [0, 10**6, -(10**6)]).worst_instructions
+    assert worst <= worst_case(module, TARGETS[core]).instructions < 1.2 * worst
+
+
+def test_a_search_provokes_a_step_that_needs_both_a_history_and_a_rare_input():
+    step = """
+        s->n = in->x > 100000 ? s->n + 1 : in->x == 0 ? s->n : 0;
+        for (volatile int32_t i = s->n < 20 ? s->n : in->x ? 20 : 200; i > 0; i--) {}
+        return 0;
+    """
+    module, core = c_module(step), "cortex-m0"
+    usual = rows(module, x=range(1, 200))
+    found = provoked(module, TARGETS[core], [usual], measure_cost(module, core, [usual]))
+    worst = cost_of(module, core, [10**6] * 20 + [0])
+    assert found.worst_instructions == worst.worst_instructions
+    assert found.worst_estimated_cycles == worst.worst_estimated_cycles
 
 
 def test_a_bound_that_a_step_exceeds_is_withdrawn():

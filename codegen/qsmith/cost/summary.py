@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -18,6 +19,7 @@ from qsmith.compiler.passes.simplify import with_divisions
 from qsmith.cost.breakdown import Breakdown, break_down
 from qsmith.cost.measure import Cost
 from qsmith.cost.on_board import cycles_on
+from qsmith.cost.provoking import Provoked, provoked
 from qsmith.cost.sampling import leading, sampled_cost
 from qsmith.cost.worst_case import Bound, worst_case
 from qsmith.language.dataset import Dataset
@@ -30,6 +32,7 @@ from qsmith.run.protocol import Rows
 from qsmith.scenarios.patterns import CHECK_SEED, scenarios
 from qsmith.targets import get_target
 
+_TIGHT = 1.25  # a bound within this of the scenarios' worst step leaves little to search for
 _ROWS = {
     "board.mean": "mean cycles a step, on the board",
     "board.worst": "worst cycles, on the board",
@@ -37,9 +40,11 @@ _ROWS = {
     "worst_cycles": "worst cycles, measured",
     "mean_instructions": "mean instructions a step",
     "worst_instructions": "worst instructions, measured",
+    "provoked.worst_instructions": "worst instructions, provoked",
     "bound.instructions": "worst instructions, bounded",
     "mean_estimated_cycles": "mean estimated cycles a step",
     "worst_estimated_cycles": "worst estimated cycles, measured",
+    "provoked.worst_estimated_cycles": "worst estimated cycles, provoked",
     "bound.estimated_cycles": "worst estimated cycles, bounded",
     "flash": "flash, bytes",
     "state": "state, bytes",
@@ -52,7 +57,7 @@ class WorstCycles:
     """The figure to budget an interrupt with."""
 
     cycles: int
-    is_bounded: bool  # for every input, or else measured on the scenarios
+    is_bounded: bool  # for every input, or else the most that was seen
     is_estimated: bool  # from published timings, or else counted
 
     def __str__(self) -> str:
@@ -65,7 +70,8 @@ class CostReport:
     """What `Estimator.cost` measured. Printing it gives the table of `qsmith cost`.
 
     The attributes `fixed` and `float32` have the figures of each kind of C, such as
-    `mean_instructions`. `bound` has the longest path through the step. `breakdown` has the
+    `mean_instructions`. `bound` has the longest path through the step. Where that is far above the
+    scenarios' worst, `provoked` has the slowest step that a search found. `breakdown` has the
     instructions by line, and `board` a board's cycles, if those were asked for.
     """
 
@@ -81,6 +87,7 @@ class CostReport:
     generated: Cost | None = None  # and then, the cost of qsmith's own C
     timings: str = ""  # what estimated cycles are from
     flags: str = ""  # the compiler's
+    provoked: Provoked | None = None
 
     @property
     def speedup(self) -> float:
@@ -96,7 +103,7 @@ class CostReport:
         if self.bound.estimated_cycles is not None:
             return WorstCycles(self.bound.estimated_cycles, is_bounded=True, is_estimated=True)
         counted = self.fixed.worst_cycles
-        cycles = counted or self.fixed.worst_estimated_cycles
+        cycles = counted or (self.provoked or self.fixed).worst_estimated_cycles
         return WorstCycles(cycles, is_bounded=False, is_estimated=not counted) if cycles else None
 
     def to_dict(self) -> dict[str, Any]:
@@ -130,6 +137,8 @@ class CostReport:
         core = get_target(self.target)
         place = "simavr" if core.simulated_chip else "an emulator"
         yield f"Measured in {place}, on {self.steps:,} steps of seeded scenarios."
+        if self.provoked:
+            yield "Provoked is the slowest step that a search of hard inputs found."
         if self.bound.obstacle:
             yield f"The worst case has no bound: {self.bound.obstacle}."
         else:
@@ -164,7 +173,11 @@ def cost_report(
     twin, interface = float_module(spec, with_divisions(physical), "float")
     float32 = sampled_cost(twin, target, recordings(spec, interface, datasets), fixed.steps)
     breakdown = break_down(build.module, fixed.profile) if fixed.profile else None
-    bound = worst_case(build.module, target).checked_against(fixed.cost)
+    bound, slowest = worst_case(build.module, target), None
+    is_loose = (bound.instructions or math.inf) > _TIGHT * fixed.cost.worst_instructions
+    if is_loose and target.emulated_cpu and not isinstance(build, OtherBuild):
+        slowest = provoked(build.module, target, rows, fixed.cost)
+    bound = bound.checked_against(slowest or fixed.cost)
     report = CostReport(
         spec.name,
         target.name,
@@ -176,6 +189,7 @@ def cost_report(
         board=cycles_on(build.module, on, target, leading(rows, fixed.steps)) if on else None,
         timings=target.timings.source if target.timings else "",
         flags=" ".join((target.optimisation, *target.own_flags)),
+        provoked=slowest,
     )
     if not isinstance(build, OtherBuild):
         return report

@@ -18,6 +18,7 @@ from qsmith.compiler.backend.module import CModule
 from qsmith.cost.debug_info import Origin, origins
 from qsmith.cost.disassembly import Disassembler, Flow, Instruction, cycles
 from qsmith.cost.measure import Cost
+from qsmith.cost.provoking import Provoked
 from qsmith.run.emulator.image import FLASH_ADDRESS, Image, build_image
 from qsmith.targets import Target
 
@@ -35,7 +36,7 @@ class Bound:
     estimated_cycles: int | None = None
     obstacle: str = ""  # why there is no bound
 
-    def checked_against(self, measured: Cost) -> Bound:
+    def checked_against(self, measured: Cost | Provoked) -> Bound:
         """Loop counts rest on the compiler's line table. One that misleads gives no bound."""
         pairs = (
             (self.instructions, measured.worst_instructions),
@@ -201,8 +202,17 @@ class _Paths:
             name = code.function_at(min(loop))[0]
             raise _UnboundedError(f"a loop in {name} has no count that can be matched to it")
         tests = by_line[min(by_line)]  # an outer loop begins on an earlier line
-        # The compiler may have copied the test. Nothing shows that a pass meets only one copy.
-        return frozenset(tests), (code.passes(self._last[tests[0]]) or 0) * len(tests)
+        # The compiler may have copied the test. Copies that go on to the same place are as one
+        # test, since a pass meets only one of them. It may meet all that go on to different places.
+        places = {_next_fork(edges, after) for test in tests for after in loop & edges[test].keys()}
+        return frozenset(tests), (code.passes(self._last[tests[0]]) or 0) * len(places)
+
+
+def _next_fork(edges: Edges, block: int) -> int:
+    """In a loop that can be left, where control next has a choice."""
+    while len(edges[block]) == 1:
+        (block,) = edges[block]
+    return block
 
 
 def _extend(lengths: Lengths, found: Iterable[tuple[int, int]]) -> None:

@@ -81,5 +81,9 @@ class HostDevice:
         """NAME_state as it stands. The emulated cores lay it out in the same way."""
         return self._state.tobytes()[: self._library.qsmithStateSize()]
 
+    def load(self, state: bytes) -> None:
+        """Go on from what `state` gave."""
+        self._state.view(np.uint8)[: len(state)] = np.frombuffer(state, np.uint8)
+
     def _pointer(self, array: NDArray[Any]) -> Any:
         return self._ffi.cast("void *", array.ctypes.data)
