@@ -108,6 +108,13 @@ def test_gaps_that_are_too_close_leave_the_error_measured_and_say_so():
     assert all("Gaps that are shorter, or further apart" in reason for reason in reasons)
 
 
+def test_a_resonant_filter_that_repeats_its_last_sample_is_proved_through_long_gaps():
+    x = qs.Signal(-1, 1, resolution=1e-4, optional=True)
+    ba = [0.02, 0.04, 0.02], [1, -1.56, 0.64]
+    known = qs.Filter(x, ba=ba, gaps=qs.Gaps(100)).build().accuracy["y"]
+    assert known.measured[0] <= known.proved[0] <= known.criterion.tightest[0]
+
+
 def test_a_reading_at_a_rail_is_one_more_way_to_be_absent():
     both = qs.Signal(0, 1, resolution=0.1, optional=True, rails="missing")
     assert absences({"x": both}) == [{}, {("x", 0): False}, {("x", 0): True}]

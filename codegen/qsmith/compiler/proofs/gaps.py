@@ -25,7 +25,7 @@ from qsmith.compiler.proofs.spans import Span
 from qsmith.compiler.proofs.states import MARGIN, SLACK, OneStep, with_exact_states
 from qsmith.compiler.proofs.step import DECLARED, Step, absences
 from qsmith.compiler.proofs.straight import Stopped
-from qsmith.compiler.proofs.switching import through_gaps
+from qsmith.compiler.proofs.switching import through_gaps, through_one_gap
 from qsmith.language.flags import Flag
 from qsmith.language.gaps import Gaps
 from qsmith.language.signal import Floats
@@ -144,9 +144,8 @@ def _bounds(
     )
     # A recording opens with a gap, or none, and then a step with every input.
     (whole, gap), drive = _slopes(opening), _drive(opening)
-    early = np.array([steps[0].first_error(v).size for v in states])
-    for _ in range(gaps.longest):
-        early = np.maximum(early, gap.size @ early + drive)
+    initial = np.array([steps[0].first_error(v).size for v in states])
+    early = through_one_gap(gap, drive, initial, gaps.longest)
     first = (whole.size @ early + drive) * MARGIN
     found = through_gaps(*_slopes(usual), _drive(usual), first, gaps)
     if not np.isfinite(found).all():

@@ -283,6 +283,12 @@ def peak_gains(slopes: Floats) -> Floats | None:
 
 def small_gain(loop: Floats, free: Floats) -> Floats:
     """A bound δ with loop·δ + free ≤ δ, which is checked. It is infinite if there is none."""
-    found = np.linalg.solve(np.eye(len(free)) - loop * MARGIN**2, free * MARGIN**2)
+    # Each is solved for in units of its own size, or a small one would be lost beside a large one.
+    units = free + loop @ (free + loop @ free)
+    units = np.where(units > 0, units, 1)
+    scaled = np.eye(len(free)) - loop * units / units[:, None] * MARGIN**2
+    if not np.isfinite(scaled).all():
+        return np.full(len(free), math.inf)
+    found = np.linalg.solve(scaled, free / units * MARGIN**2) * units
     holds = (found >= 0).all() and ((loop @ found + free) * MARGIN <= found).all()
     return np.asarray(found if holds else free + math.inf, float)

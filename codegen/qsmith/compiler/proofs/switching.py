@@ -37,6 +37,16 @@ def through_gaps(whole: Span, gap: Span, drive: Floats, first: Floats, gaps: Gap
     return np.minimum(by_middles, _bound(whole.size, gap.size, 0 * p, drive, first, gaps))
 
 
+def through_one_gap(gap: Span, drive: Floats, first: Floats, steps: int) -> Floats:
+    """The same, for a gap of up to so many steps, and nothing after it."""
+    found = []
+    for a, strays in (centred(gap), (gap.size, 0 * gap.size)):
+        powers = abs(_powers(a, steps))
+        gathered = powers[:-1].sum(0)
+        found.append(small_gain(gathered @ strays, powers.max(0) @ first + gathered @ drive))
+    return np.asarray(np.min(found, 0))
+
+
 def _bound(
     p: Floats, a: Floats, strays: Floats, drive: Floats, first: Floats, gaps: Gaps
 ) -> Floats:
@@ -51,8 +61,6 @@ def _bound(
     # The unknowns are δ at the start of a gap, and δ at any step, on which the strays act.
     from_w = np.vstack([gains + start_w, gains + any_w])
     loop = np.hstack([np.vstack([start_x, any_x]), from_w @ strays])
-    if not np.isfinite(loop).all():
-        return endless
     return small_gain(loop, from_w @ drive + np.tile(peak @ first, 2))[size:]
 
 
