@@ -235,6 +235,10 @@ def mantissas(care):
 
 
 BY_BYTES = {
+    "scaled_sqrt_table": (
+        Op.SCALED_SQRT,
+        lambda rng: (Care.TABLE, rng.choice([scaled, longest])(rng)),
+    ),
     "scaled_mul_four_bytes": (Op.SCALED_MUL, mantissas(Care.FOUR_BYTES)),
     "scaled_mul_three_bytes": (Op.SCALED_MUL, mantissas(Care.THREE_BYTES)),
     "scaled_reciprocal_table": (Op.SCALED_RECIPROCAL, lambda rng: (Care.TABLE, scaled(rng))),
@@ -338,7 +342,7 @@ def test_kernels_give_them_on_their_own_cores(target, on, at_once):
 
     def draws(name):
         """More for those with many paths of assembly."""
-        return 200 if on != target and name.startswith(("scaled_add", "scaled_mul_")) else 40
+        return 120 if on != target and name.startswith(("scaled_", "to_")) else 40
 
     for group in (names[i : i + at_once] for i in range(0, len(names), at_once)):
         cases = [(name, TESTED[name][1](rng)) for name in group for _ in range(draws(name))]
@@ -405,6 +409,37 @@ def test_constant_shifts_on_an_avr():
     assert np.array_equal(found["bits"], (x.view(np.uint32) >> by).view(np.int32))
 
 
+def test_constant_shifts_and_limits_of_64_bits_on_an_avr():
+    require("avr-gcc", "simavr")
+    shifts, ends = range(1, 42), [(-(2**40) - 3, 2**33), (0, 255), (-(2**62), -(2**31)), (7, 7)]
+    calls = "".join(
+        f"out->down[{n - 1}] = k_down_narrow(in->x[{n // 8}], {n});"
+        f"out->near[{n - 1}] = k_round_narrow(in->x[{n // 8}], {n});"
+        for n in shifts
+    ) + "".join(
+        f"out->held[{i}] = k_limit64(in->y[{i}], {lo}, {hi}, &flags, {1 << i});"
+        for i, (lo, hi) in enumerate(ends)
+    )
+    inputs = Member("x", "int64_t", (6,)), Member("y", "int64_t", (4,))
+    outputs = (
+        Member("held", "int64_t", (4,)),
+        *(Member(x, "int32_t", (41,)) for x in ("down", "near")),
+    )
+    source = kernel_source("atmega328p", ["down_narrow", "round_narrow", "limit64"])
+    module = on_core("atmega328p", f"{_FLAGS} {calls} return flags;", inputs, outputs, source)
+    rng, rows = random.Random(4), np.zeros(40, struct_dtype(inputs))
+    for row in rows:
+        row["x"] = [integer(rng, min(WORD << n, 2**62)) for n in range(0, 48, 8)]
+        row["y"] = [rng.choice([*pair, integer(rng, 2**62)]) + rng.randint(-1, 1) for pair in ends]
+    with device_on(module, "sim:uno") as device:
+        found, flags = device.run(rows)
+    by, (lo, hi) = np.array(shifts), np.transpose(ends)
+    assert np.array_equal(found["down"], Op.SHIFT_DOWN.value(by, rows["x"][:, by // 8]))
+    assert np.array_equal(found["near"], Op.ROUND.value(by, rows["x"][:, by // 8]))
+    assert np.array_equal(found["held"], rows["y"].clip(lo, hi))
+    assert np.array_equal(flags, (found["held"] != rows["y"]) @ (1 << np.arange(4)))
+
+
 def products_that_differ(on, inline, spoil=lambda source: source):
     """Every product takes the low bytes of the same two words, so edges are edges to each."""
 
@@ -461,6 +496,8 @@ def test_every_kernel_is_tested_itself_or_through_another():
         *TESTED,
         *called,
         *PRODUCTS,
+        *(name for name in KERNELS if name.endswith("_at")),  # by whole steps, in test_avr.py
+        *("put", "get", "down_narrow"),
         "within",  # by the tests of inputs past their ranges
     }
 
@@ -543,7 +580,7 @@ def test_reciprocal_and_root_on_every_leading_16_bits():
         (Care.SHORT, 14),
         (Care.WIDE, 28),
         (Care.WIDE_SHORT, 14),
-        (Care.TABLE, 27.5),
+        (Care.TABLE, 28.5),
         (Care.TABLE_SHORT, 14),
     ],
 )

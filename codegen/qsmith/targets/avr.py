@@ -8,10 +8,10 @@ CYCLES_PER_UNIT = 4  # of cost with a multiplier: a sum of 32 bits is one, as on
 
 # From simavr's cycles at -Os, with the moves of the arguments.
 _MEGA_COSTS = InstructionCosts(
-    plain=2, shift=3, round=4, wide_round=24, multiply=9, split=40, high=28, limit=4,
-    wide_product=34, wide_rounded=40, saturated=70, division_bit=8, to_scaled=18, to_fixed=20,
-    scaled_times=48, scaled_times_short=32, scaled_mul=27, short_share=0.75, scaled_add=24,
-    scaled_reciprocal=140, scaled_sqrt=170, scaled_normalise=12, scaled_less=6, scaled_limit=4,
+    plain=2, shift=3, round=4, wide_round=16, multiply=9, split=40, high=28, limit=4,
+    wide_product=34, wide_rounded=40, saturated=70, division_bit=8, to_scaled=18, to_fixed=16,
+    scaled_times=44, scaled_times_short=32, scaled_mul=27, scaled_add=24,
+    scaled_reciprocal=42, scaled_sqrt=45, scaled_normalise=12, scaled_less=6, scaled_limit=4,
     scaled_hold=3,
 )  # fmt: skip
 # With no multiplier, a product is a loop of about fourteen cycles for each of its 32 bits. These

@@ -30,7 +30,6 @@ class InstructionCosts:
     scaled_times: int = 36
     scaled_times_short: int = 12
     scaled_mul: int = 22
-    short_share: float = 0.35  # of that, for a product of half mantissas
     scaled_add: int = 32
     scaled_reciprocal: int = 60
     scaled_sqrt: int = 70

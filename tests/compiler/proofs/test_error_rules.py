@@ -94,7 +94,7 @@ def ends_of_each_guess(bits):
     return (m + low for m in range(2**29, 2**30, 2**bits) for low in (0, 2**bits - 1))
 
 
-@pytest.mark.parametrize("care", [Care.SHORT, Care.WIDE_SHORT])
+@pytest.mark.parametrize("care", [Care.SHORT, Care.WIDE_SHORT, Care.TABLE_SHORT])
 def test_a_short_reciprocal_is_within_its_rule_for_every_mantissa(care):
     op = Op.SCALED_RECIPROCAL
     errors = [op.value(care, (m, 0))[0] * m / 2**59 - 1 for m in ends_of_each_guess(14)]
@@ -102,7 +102,7 @@ def test_a_short_reciprocal_is_within_its_rule_for_every_mantissa(care):
     assert lo <= min(errors) < 0.9 * lo and 0.9 * hi < max(errors) <= hi
 
 
-@pytest.mark.parametrize("care", [Care.FULL, Care.ROUGH, Care.WIDE])
+@pytest.mark.parametrize("care", [Care.FULL, Care.ROUGH, Care.WIDE, Care.TABLE])
 def test_a_newton_step_squares_the_error_of_a_reciprocal_and_drops_two_last_bits(care):
     op, rng = Op.SCALED_RECIPROCAL, random.Random(1)
     derived = op.relative_error(Care.SHORT)[0] ** 2 + 2 * 2.0**-29
@@ -111,12 +111,13 @@ def test_a_newton_step_squares_the_error_of_a_reciprocal_and_drops_two_last_bits
     assert worst <= derived <= min(map(abs, op.relative_error(care)))
 
 
-def test_a_root_is_within_its_rule_for_every_mantissa():
+@pytest.mark.parametrize("care", [Care.FULL, Care.TABLE])
+def test_a_root_is_within_its_rule_for_every_mantissa(care):
     """For each first guess it is a straight line, but for roundings of two last bits each way."""
     worst = 0
     for exponent, bits in ((0, 14), (1, 15)):
         for m in ends_of_each_guess(bits):
-            root, power = Op.SCALED_SQRT.value(0, (m, exponent))
+            root, power = Op.SCALED_SQRT.value(care, (m, exponent))
             exact = math.sqrt(math.ldexp(m, exponent - POINT))
             worst = max(worst, abs(math.ldexp(root, power - POINT) / exact - 1))
     assert worst + 5 * 2.0**-29 <= min(map(abs, Op.SCALED_SQRT.relative_error(0)))

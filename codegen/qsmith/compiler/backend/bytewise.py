@@ -4,13 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from qsmith.compiler.backend.dialects import Integers, Term
+from qsmith.compiler.backend.dialects import Integers, Term, kernel_of
 from qsmith.compiler.backend.expressions import Binding, Expression, infix
+from qsmith.compiler.backend.kernels import KERNELS
 from qsmith.compiler.backend.module import Member
+from qsmith.compiler.backend.slots import SLOTS, needs_slots
 from qsmith.compiler.ir.arithmetic import ZERO
 from qsmith.compiler.ir.copying import constant
-from qsmith.compiler.ir.program import Kind, Node, Number, Op
-from qsmith.compiler.ir.types import INT16, INT32, IntegerType, fixed_type
+from qsmith.compiler.ir.program import Kind, Node, Number, Op, Program
+from qsmith.compiler.ir.types import INT16, INT32, INT64, IntegerType, fixed_type
 from qsmith.compiler.lowering.costs import Costs
 
 _SCALED_BYTES = 6  # a mantissa, and an exponent of 16 bits
@@ -22,6 +24,11 @@ def integer_dialect(prefix: str, costs: Costs) -> Integers:
 
 class Bytewise(Integers):
     """A value that fits 16 bits is an int16_t, and is widened before any work that needs more."""
+
+    own_names = SLOTS, f"{SLOTS}_all"
+
+    def needs_slots(self, program: Program) -> bool:
+        return needs_slots(program)
 
     def _register(self, node: Node) -> IntegerType:
         last = node.hi + (node.op is Op.COUNTER)  # a loop's counter ends one past its last pass
@@ -61,10 +68,12 @@ class Bytewise(Integers):
         return cast._replace(word=value) if _is_call(value) else cast
 
     def _by_bytes(self, node: Node, args: list[Expression]) -> Expression | None:
+        if f"{kernel_of(node)}_at" in KERNELS:
+            return self._on_two_scaled(node, *args)
+        if node.op in (Op.ROUND, Op.SHIFT_DOWN):
+            return (self._shifted_wide if node.args[0].is_wide else self._shifted)(node, args[0])
         if any(x.kind is not Kind.INTEGER or x.is_wide for x in node.args):
             return None
-        if node.op in (Op.ROUND, Op.SHIFT_DOWN):
-            return self._shifted(node, args[0])
         if node.op is Op.MUL and node.is_wide:
             return self.call("mul_wide", *args)
         if node.op not in (Op.MUL, Op.MUL_ROUND):
@@ -75,6 +84,29 @@ class Bytewise(Integers):
             return product
         first, second = (self.converted(*factor, INT32.ctype) for factor in factors)
         return infix("*", first, second)
+
+    def _on_two_scaled(self, node: Node, a: Expression, b: Expression) -> Expression | None:
+        """A routine fetches its second operand itself, and gives the same either way round."""
+        if node.op is Op.SCALED_MUL and not self.costs.multiplies_bytes:
+            return None
+        if node.args[0].op is Op.CONST or (
+            a.slot and not b.slot and node.args[1].op is not Op.CONST
+        ):
+            a, b = b, a
+        if b.slot:
+            return self.call(f"{kernel_of(node)}_at", a, SLOTS, b.slot)
+        return self.call(kernel_of(node), a, b)
+
+    def _shifted_wide(self, node: Node, value: Expression) -> Expression | None:
+        if not node.is_wide:
+            return self.call(
+                "round_narrow" if node.op is Op.ROUND else "down_narrow", value, str(node.own)
+            )
+        if node.op is Op.SHIFT_DOWN:
+            return None
+        total = infix("+", value, Expression(str(1 << node.own >> 1)))
+        fits = fixed_type(0, node.args[0].hi + (1 << node.own >> 1)).fits(INT64)
+        return Expression(f"(({total.text}) >> {node.own})") if fits else None
 
     def _shifted(self, node: Node, value: Expression) -> Expression | None:
         x, shift = node.args[0], node.own

@@ -16,9 +16,13 @@ from qsmith.compiler.ir.program import Number, Variable
 
 _OWN_NAMES = (
     *("init", "step", "advance", "unusual", "limit_rarely", "zeros", "shift_far", "limit_far"),
-    *("inverses", "shift_near", "mantissa_root"),
-    *(f"{kernel}_routine" for kernel in KERNELS),
-    *("state", "input", "output", "flags", "scaled", "words"),
+    *("inverses", "inverse_roots", "shift_near", "bound", "store"),
+    *(
+        f"{kernel}_{part}"
+        for kernel in (*KERNELS, "shift_near", "limit_far")
+        for part in ("routine", "code")
+    ),
+    *("state", "input", "output", "flags", "scaled"),
     *(name for point in ENTRY_POINTS for name in (point.name, point.struct)),
 )
 _MAX_EXCEPTIONS = 16  # initial values that get a statement each; for more, a table is smaller

@@ -12,18 +12,24 @@ from qsmith.compiler.backend import machine_integers
 from qsmith.compiler.backend.expressions import Binding, Expression, infix
 from qsmith.compiler.backend.module import Member
 from qsmith.compiler.backend.names import ascii_name
+from qsmith.compiler.backend.slots import SLOTS
 from qsmith.compiler.backend.text import integer_literal
 from qsmith.compiler.ir import intervals
 from qsmith.compiler.ir.arithmetic import MAX_EXPONENT, POINT, ZERO, Care
 from qsmith.compiler.ir.builder import span
 from qsmith.compiler.ir.operations.fixed import is_best_split
-from qsmith.compiler.ir.program import Kind, Node, Number, Op, Role, Variable
+from qsmith.compiler.ir.program import Kind, Node, Number, Op, Program, Role, Variable
 from qsmith.compiler.ir.types import INT32, INT64, IntegerType, fixed_type
 from qsmith.compiler.lowering.costs import Costs
 from qsmith.compiler.lowering.tables import Table
 from qsmith.language.curves import Curve, Reduction
 
 Term = tuple[bool, str, Expression | None]  # whether it is subtracted, its factor and its value
+
+
+def kernel_of(node: Node) -> str:
+    care = f"_{Care(node.own).name.lower()}" if node.op.has_care and node.value else ""
+    return node.op.name.lower() + care
 
 
 def weighted_sum(terms: Sequence[Term]) -> Expression:
@@ -48,6 +54,8 @@ def weighted_sum(terms: Sequence[Term]) -> Expression:
 
 class Dialect:
     """What all share. `kernels` counts the calls to each helper function."""
+
+    own_names: tuple[str, ...] = ()  # of the variables that it declares in a function
 
     def __init__(self, prefix: str) -> None:
         self.prefix = prefix
@@ -101,6 +109,18 @@ class Dialect:
     def entry(self, pair: tuple[int, int]) -> str:
         """A scaled number in a table, which cannot call the function that packs it."""
         return f"0x{pair[1] % 2**32:08X}{pair[0] % 2**32:08X}u"
+
+    def needs_slots(self, program: Program) -> bool:
+        return False
+
+    def slots_declaration(self, count: int) -> str:
+        return f"{self.prefix.upper()}_SLOTS({SLOTS}, {count});"
+
+    def to_slot(self, slot: str, value: Expression) -> str:
+        return self.call("put", SLOTS, slot, value).text
+
+    def from_slot(self, slot: str) -> Expression:
+        return self.call("get", SLOTS, slot)._replace(slot=slot)
 
     def call(self, kernel: str, *args: Expression | str) -> Expression:
         self.kernels[kernel] += 1
@@ -213,8 +233,7 @@ class Integers(Dialect):
             case _ if op.has_kernel(f"{kernel}64"):
                 value = self.call(kernel + "64" * wide, *args, *own, *flag)
             case _:
-                care = f"_{Care(node.own).name.lower()}" if op.has_care and node.value else ""
-                return self.call(kernel + care, *args, *own, *flag)
+                return self.call(kernel_of(node), *args, *own, *flag)
         return value.cast(result) if wide and not node.is_wide else value
 
     def _term(self, weight: int, node: Node, value: Expression, total: IntegerType) -> Term:

@@ -26,6 +26,7 @@ class Expression(NamedTuple):
     promoted: Expression | None = None  # of a narrow integer: the same value, with no cast yet
     unsigned: Expression | None = None  # of one that may wrap: its bits, before the cast back
     word: Expression | None = None  # of a kernel's result that is cast to 16 bits: the call
+    slot: str = ""  # of a number that is read from one: its name
     negated: Expression | None = None  # of a comparison
     symbol: str = ""  # of its outermost operator, if it has two operands
 

@@ -152,7 +152,9 @@ class _Writer:
         self, program: Program, name: str, parameters: str, idle: Collection[Node] = ()
     ) -> Function:
         tables = {v: self.data.table(v, f"{v.name}_table") for v in program.variables(Role.TABLE)}
-        names = Namespace("s", "in", "out", "flags", *self.data.names.taken)
+        names = Namespace(
+            "s", "in", "out", "flags", *self.dialect.own_names, *self.data.names.taken
+        )
         printer = Printer(
             program, self.dialect, self.interface.places(), tables, self.macros, names,
             self.describe, self.decided, idle,

@@ -12,15 +12,19 @@ from qsmith.targets import Target, avr_products
 
 TEMPLATE_MODULES = {"arithmetic": arithmetic, "avr": avr_products}  # that the kernels' text reads
 
+_TAKING_SLOTS = [f"scaled_add{way}" for way in ("", "_loose", "_rough")]
+_TAKING_SLOTS += [f"scaled_mul_{way}" for way in ("fine", "wide", "four_bytes", "three_bytes")]
 # Those that serve other kernels or the printer. Each operation lists its own.
 _HELPERS = (
     short("factor within mul_top down down_bits up")
-    + short("mul_words")
     + inlined(" ".join(avr_products.PRODUCTS))
     + called("normalise", "pack")
-    + called("invert", "first_inverse mul_s32_u16 mul_s16_u16_by16 up")
-    + called("invert_short", "first_inverse up")
-    + short("first_inverse", "mul_u16_u8_by8 up")
+    + short("high_word")
+    + short("put", "get")
+    + short("get", "pack")
+    + short("down_narrow", "high_word down")
+    + short("round_narrow", "high_word round")
+    + tuple(short(f"{name}_at", f"{name} get")[0] for name in _TAKING_SLOTS)
     + called("times")
     + inlined("shift")
     + inlined("mul_mantissas", "round factor")
@@ -37,17 +41,17 @@ KERNELS = {
 _BYTEWISE = {
     "round shift mul scaled_mul_short scaled_add scaled_add_loose scaled_add_rough": "down",
     "signed_bits": "down up",
-    "mul_saturated scaled_sqrt": "down down_bits up",
+    "mul_saturated": "down down_bits up",
+    "scaled_sqrt": "down_bits up",
     "scaled_reciprocal scaled_reciprocal_rough scaled_reciprocal_short": "down down_bits up",
-    "scaled_times_wide scaled_times scaled_times_short to_fixed to_wide": "round",
+    "shift": "round",
+    "to_scaled64": "high_word",
 }
 # And what they call if it has a multiplier.
 _BY_BYTE_PRODUCTS = {
-    "mul_wide mul_saturated mul_top": "mul_words",
-    "mul_long": "mul_words round down_bits up",
-    "mul_high": "mul_s16_s16 mul_s16_s16 mul_s16_s16",
+    "mul_saturated mul_top": "mul_wide high_word",
+    "mul_long": "round_narrow",
     "scaled_times_short": "mul_s24_s24",
-    "scaled_mul_fine": "mul_long",
 }
 _OFTEN = 3  # calls; with two, passing the arguments takes about the flash that one copy saves
 # A call takes about 3 instructions more than a copy, and 16 bytes less, which are worth one.
@@ -55,7 +59,8 @@ _CALL_PRICE = 3
 # Of an 8-bit chip's flash, for the copies of one product. A call takes 16 cycles more than a copy.
 _SHARE_FOR_COPIES = 1 / 128
 _INSTRUCTION_BYTES = 2
-_LONG_BYTEWISE = ("mul", "mul_high", "mul_mantissas", "mul_mantissas_rough", "limit64")
+_SHARE_FOR_SLOTS, _SLOT_COPIES_BYTES = 1 / 32, 8
+_LONG_BYTEWISE = ("mul", "mul_high", "mul_mantissas", "mul_mantissas_rough")
 
 Calls = Mapping[str, float]
 
@@ -70,7 +75,7 @@ def _callees(name: str, target: Target | None) -> list[str]:
     tables = [_BYTEWISE] * is_bytewise
     if target and is_bytewise and target.has_multiplier:
         tables += [_BY_BYTE_PRODUCTS]
-        needless += ["factor", *{"mul_long": ["mul_wide"], "mul_high": ["round"]}.get(name, ())]
+        needless += ["factor"]
     elif target and target.wide_multiply:
         needless += ["factor", "mul_wide"]
     more = (x for table in tables for names, x in table.items() if name in names.split())
@@ -112,4 +117,6 @@ def _is_shared_bytewise(name: str, places: float, target: Target) -> bool:
     if name in avr_products.PRODUCTS and target.memory:
         copy = _INSTRUCTION_BYTES * avr_products.PRODUCTS[name].instructions
         return (places - 1) * copy > _SHARE_FOR_COPIES * target.memory[0]
+    if name == "get" and target.memory:
+        return places * _SLOT_COPIES_BYTES > _SHARE_FOR_SLOTS * target.memory[0]
     return places >= _OFTEN and name in _LONG_BYTEWISE

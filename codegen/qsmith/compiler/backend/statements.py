@@ -12,6 +12,7 @@ from qsmith.compiler.backend.dialects import Dialect
 from qsmith.compiler.backend.expressions import Binding, Expression
 from qsmith.compiler.backend.machine_integers import needs_a_name
 from qsmith.compiler.backend.names import Namespace
+from qsmith.compiler.backend.slots import Slots
 from qsmith.compiler.backend.text import WIDTH, comment, wrapped
 from qsmith.compiler.backend.unit import Line
 from qsmith.compiler.ir.guards import flag_guards
@@ -76,7 +77,11 @@ class Printer:
         self._undeclared: dict[Node, str] = {}  # stores that also declare, with the type
         self._pending: dict[Node, str] = {}  # guarded flags, until their conditions are known
         self._times = dict(usual_repeats(program.body))
+        self._slots = Slots(self.accesses) if dialect.needs_slots(program) else None
+        self._in_slots: set[Variable] = set()
         self._block(program.body)
+        if self._slots and self._slots.count:
+            self.lines[:0] = Line(_INDENT + dialect.slots_declaration(self._slots.count)), Line("")
 
     def _write(self, source: Source, text: str, note: str = "", passes: int | None = None) -> None:
         indent = _INDENT * self._depth
@@ -104,6 +109,8 @@ class Printer:
 
     def _block(self, block: Block) -> None:
         inline = self._inlined(block)
+        if self._slots:
+            self._slots.enter(block, self.users, inline)
         inside = Counter(n.target for n in walk(block) if n.variable)
         last_written = max((i for i, n in enumerate(block) if not n.source.is_implicit), default=0)
         if any(n.op is Op.STORE and n.source.is_implicit for n in block[:last_written]):
@@ -123,6 +130,8 @@ class Printer:
             elif self.users[node] or node.flag:
                 self._value(node, node in inline)
             self._raise_guarded()
+            if self._slots:
+                self._slots.passed(node)
 
     def _declare_locals(self, node: Node, inside: Counter[Variable]) -> None:
         """Declare each local in the smallest block that holds all its uses."""
@@ -134,7 +143,10 @@ class Printer:
             if all(counts[variable] < total for counts in deeper):
                 self.places[variable] = name = self.names.claim(variable.name or "value")
                 ctype, length = self.dialect.storage_type(variable), variable.length
-                if node.op is Op.STORE and not length:
+                if self._slots and (slot := self._slots.taken(variable)) is not None:
+                    self._in_slots.add(variable)
+                    self._write(node.source, f"const int {name} = {slot};", "a slot")
+                elif node.op is Op.STORE and not length:
                     self._undeclared[node] = f"{ctype} "
                 else:
                     self._write(node.source, f"{ctype} {name}{f'[{length}]' if length else ''};")
@@ -178,7 +190,9 @@ class Printer:
 
     def _value(self, node: Node, inline: bool) -> None:
         dialect, ctype = self.dialect, self.dialect.value_type(node)
-        if node.op is Op.LOAD:
+        if node.op is Op.LOAD and node.target in self._in_slots:
+            value = dialect.from_slot(self._place(node))
+        elif node.op is Op.LOAD:
             value, stored = Expression(self._place(node)), dialect.storage_type(node.target)
             if stored != ctype:
                 value = value.cast(ctype)._replace(stored=(value.text, stored))
@@ -197,6 +211,10 @@ class Printer:
             self._write(node.source, f"{value.cast('void').text};")
         else:
             name = self.names.claim(self._name(node))
+            if self._slots and (slot := self._slots.taken(node)) is not None:
+                self._write(node.source, f"const int {name} = {dialect.to_slot(str(slot), value)};")
+                self.expressions[node] = dialect.from_slot(name)
+                return
             self._write(node.source, f"const {ctype} {name} = {value.argument};", note)
             self.expressions[node] = Expression(name)
 
@@ -266,7 +284,9 @@ class Printer:
             self._loops -= 1
             return
         first = self._expression(node.args[0])
-        if node.op is Op.STORE:
+        if node.op is Op.STORE and node.target in self._in_slots:
+            self._write(node.source, f"(void){self.dialect.to_slot(self._place(node), first)};")
+        elif node.op is Op.STORE:
             value = self.dialect.converted(
                 first, node.args[0], self.dialect.storage_type(node.target)
             )

@@ -69,12 +69,25 @@ class Care(enum.IntEnum):
     # For a core that multiplies bytes: without the lowest columns of a product of this many.
     FOUR_BYTES = 7
     THREE_BYTES = 8
-    TABLE = 9  # a reciprocal that starts from INVERSES
+    TABLE = 9  # a reciprocal or a root that starts from one
     TABLE_SHORT = 10
 
 
-# 2^15 / x, for x from 1/2 to 1 in 128 steps. A chord lies above the curve, so each is a little low.
-INVERSES = tuple(min(round(2**23 / n - 2**20 / n**3), 2**16 - 1) for n in range(128, 257))
+# 2^15 / x, for x from 1/2 to 1 in 128 steps. Each is a little low, since a chord lies above the
+# curve, and since x is cut to 16 bits.
+INVERSES = tuple(
+    max(round(2**23 / n - 2**20 / n**3 - 2**14 / n**2), 2**15) for n in range(128, 257)
+)
+# 2^15 / sqrt(x) likewise, for x from 1/4 to 1 in 192 steps.
+INVERSE_ROOTS = tuple(
+    round(2**19 / math.sqrt(n) * (1 - 3 / 64 / n**2 - 1 / 1024 / n)) for n in range(64, 257)
+)
+
+
+def _between(table: tuple[int, ...], place: int) -> int:
+    """`place` counts 256 to each entry."""
+    row, part = divmod(place, 256)
+    return table[row] - ((table[row] - table[row + 1]) * part + 128 >> 8)
 
 
 def top_columns(a: Any, b: Any, size: int) -> Any:
@@ -148,20 +161,24 @@ def scaled_reciprocal(a: Pair, care: int = Care.FULL) -> Pair:
 
 
 def _inverse_by_table(size: int, care: int) -> int:
-    row, place = divmod((size >> 14) - 2**15, 256)
-    guess: int = INVERSES[row] - round_shift((INVERSES[row] - INVERSES[row + 1]) * place, 8)
+    guess = _between(INVERSES, (size >> 14) - 2**15)
     if care == Care.TABLE_SHORT:
         return guess << 14
-    correction: int = 2 * round_shift((2**45 - size * guess >> 16) * guess, 16)
-    return min(max((guess << 14) + correction, 2**29), 2**30 - 1)
+    correction: int = round_shift((size * guess - 2**45 >> 8) * guess >> 16, 7)
+    return min(max((guess << 14) - correction, 2**29), 2**30 - 1)
 
 
-def scaled_sqrt(a: Pair) -> Pair:
+def scaled_sqrt(a: Pair, care: int = Care.FULL) -> Pair:
     """Three Newton steps on the inverse root in 16 bits, and one on the root: good to 26 bits."""
     if a[0] <= 0:
         return ZERO
     square, exponent = (a[0] << 1, a[1] - 1) if a[1] & 1 else (a[0] << 2, a[1] - 2)
     high = square >> 16
+    if care == Care.TABLE:
+        inverse = _between(INVERSE_ROOTS, high - 2**14)
+        root = high * inverse >> 15
+        root = (root << 14) + ((square - root * root) * inverse >> 18)
+        return min(max(root, 2**29), 2**30 - 1), exponent // 2 + 1
     inverse = 34941 - (high * 19988 >> 16)  # 2^22 / sqrt(high), by a straight line
     for _ in range(3):
         inverse = inverse * ((3 << 29) - high * (inverse * inverse >> 15) >> 15) >> 15

@@ -29,6 +29,7 @@ from qsmith.compiler.lowering.tables import Table
 from qsmith.language.flags import Flag
 from qsmith.language.source import Source
 
+_LOST_BITS = {Care.THREE_BYTES: 10, Care.FOUR_BYTES: 2}  # of a product of mantissas
 _SPARE_HALF = 16  # bits, from which half a mantissa will do; with 14, real logs lost their margin
 
 
@@ -252,8 +253,10 @@ class IntegerBuilder(Builder):
         return self.share(op, Kind.INTEGER, args, lo=lo, hi=hi)
 
     def _care(self, op: Operation, args: tuple[Node, ...]) -> Care:
-        if self.costs.multiplies_bytes and (care := self._care_by_bytes(op, args)):
-            return care
+        if op is Op.SCALED_SQRT:
+            return Care.TABLE if self.costs.multiplies_bytes else Care.FULL
+        if self.costs.multiplies_bytes:
+            return self._care_by_bytes(op, args)
         is_rough, wide = self.slack == MOST_SLACK, self.costs.wide_multiply
         if op is Op.SCALED_ADD:
             return Care.ROUGH if is_rough else Care.LOOSE if self.slack > LOOSE_SUM else Care.FULL
@@ -271,18 +274,17 @@ class IntegerBuilder(Builder):
             return Care.SHORT
         return Care.ROUGH if is_rough and op is Op.SCALED_MUL else Care.FULL
 
-    def _care_by_bytes(self, op: Operation, args: tuple[Node, ...]) -> Care | None:
+    def _care_by_bytes(self, op: Operation, args: tuple[Node, ...]) -> Care:
         if op is Op.SCALED_TIMES:
             return Care.WIDE
-        if self.slack <= LOOSE_SUM:
-            return None
         if op is Op.SCALED_ADD:  # rounding takes no time, since the carry holds the last bit
-            return Care.LOOSE
+            return Care.LOOSE if self.slack > LOOSE_SUM else Care.FULL
         if op is Op.SCALED_RECIPROCAL:
             return Care.TABLE_SHORT if self.spare >= _SPARE_HALF - 1 else Care.TABLE
         spare = self.spare - max(x.slack for x in args)
-        cares = (Care.SHORT, _SPARE_HALF), (Care.THREE_BYTES, 10), (Care.FOUR_BYTES, 2)
-        return next((care for care, lost in cares if spare >= lost), None)
+        if self.slack <= LOOSE_SUM:
+            return Care.WIDE if self.slack > 1 else Care.FINE
+        return next((care for care, lost in _LOST_BITS.items() if spare >= lost), Care.WIDE)
 
     def _normal(self, x: Node) -> Node:
         if x.slack and x.op in (Op.SCALED_NEGATE, Op.SCALED_SHIFT):  # other users then share it

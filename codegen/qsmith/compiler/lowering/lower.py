@@ -109,7 +109,8 @@ def lower(spec: Spec, plan: FormatPlan) -> Lowered:
         point: _lower_entry(spec, entry_inputs(spec)[point], entry, plan, lowering.formats)
         for point, entry in plan.program.entries.items()
     }
-    program = scheduled(without_dead_code(Program(cx.builder.finish(), ports, entries)))
+    program = without_dead_code(Program(cx.builder.finish(), ports, entries))
+    program = scheduled(program, plan.costs.word_bits == 8)
     live = set(program.nodes())
     units = {
         value.node: value.unit

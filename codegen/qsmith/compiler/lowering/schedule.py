@@ -12,7 +12,7 @@ from qsmith.compiler.ir.program import Node, Op, Program, Variable, walk
 _FEW_RESULTS = 2  # which fit the registers, and read better together at the end
 
 
-def scheduled(program: Program) -> Program:
+def scheduled(program: Program, is_bytewise: bool = False) -> Program:
     body = program.body
     results = {node.args[0] for node in body if node.op is Op.STORE}
     if sum(result.op is not Op.CONST for result in results) <= _FEW_RESULTS:
@@ -22,7 +22,10 @@ def scheduled(program: Program) -> Program:
     for i, node in enumerate(body):
         signals = [arg for arg in node.args if arg.op is not Op.CONST]
         places[node] = (i,)
-        if node.op.finishes and len(signals) == 1 and signals[0].op is not Op.LOAD:
+        finishes = node.op.finishes or (
+            is_bytewise and node.op is Op.SUM
+        )  # so few values fit there
+        if finishes and len(signals) == 1 and signals[0].op is not Op.LOAD:
             after = last_read.get(node.target, ()) if node.variable else ()
             places[node] = (max(places[signals[0]], after)[0], i)
         for inner in walk((node,)):

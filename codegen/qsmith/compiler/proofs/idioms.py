@@ -119,7 +119,8 @@ def _threshold(node: Node) -> Node | None:
 
 def _args_of(node: Node, op: Operation, own: int = 0) -> tuple[Node, ...]:
     """A statement's arguments, if it is that operation on numbers in normal form."""
-    is_it = node.op is op and node.own == own and not any(x.slack for x in (node, *node.args))
+    is_it = node.op is op and not any(x.slack for x in (node, *node.args))
+    is_it &= node.own == own or (op.has_care and node.own == Care.TABLE)  # which is as near
     return node.args if is_it else ()
 
 

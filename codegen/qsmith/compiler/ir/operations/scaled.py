@@ -29,9 +29,9 @@ if TYPE_CHECKING:
 _PARTS = "mantissa exponent"
 _FULL_SUM = 10  # more instructions, for a sum that has to keep its leading bit
 # The share of the full kernel's cost that a less careful one takes.
-_THREE_BYTE_SHARE = 0.85
+_SHORT_PRODUCT_SHARE, _THREE_BYTE_SHARE = 0.35, 0.85
 _RECIPROCAL_SHARES = {Care.ROUGH: 0.7, Care.SHORT: 0.55, Care.WIDE: 0.35, Care.WIDE_SHORT: 0.25}
-_RECIPROCAL_SHARES |= {Care.TABLE: 0.35, Care.TABLE_SHORT: 0.2}
+_RECIPROCAL_SHARES |= {Care.TABLE: 1.0, Care.TABLE_SHORT: 0.55}
 
 _LAST_BIT = 2.0**-POINT
 # In last bits of the mantissa. Any other product drops the low halves' and rounds the rest.
@@ -41,7 +41,7 @@ _PRODUCT_ERRORS |= {Care.FOUR_BYTES: 3 + 1, Care.THREE_BYTES: 2 * 256 + 2 * 128}
 # Those of the first guesses, from trying them all. A Newton step squares that, and rounds.
 _RECIPROCAL_ERRORS = {
     Care.SHORT: (-1.32 * 2**-15, 0.91 * 2**-15),
-    Care.TABLE_SHORT: (-1.04 * 2**-15, 1.65 * 2**-15),
+    Care.TABLE_SHORT: (-1.21 * 2**-15, 1.18 * 2**-15),
     Care.WIDE_SHORT: (-(2.0**-15), 2.0**-15),
 }
 
@@ -54,7 +54,7 @@ def _sum_cost(costs: Costs, node: Node) -> float:
 
 def _product_cost(costs: Costs, node: Node) -> float:
     if node.value == Care.SHORT:
-        return costs.scaled_mul * costs.short_share
+        return costs.scaled_mul * _SHORT_PRODUCT_SHARE
     if node.value == Care.THREE_BYTES:
         return costs.scaled_mul * _THREE_BYTE_SHARE
     if node.value == Care.FINE:
@@ -196,8 +196,7 @@ class ScaledOperations:
         + called("scaled_reciprocal_rough scaled_reciprocal_short", f"pack factor {_PARTS}")
         + inlined("scaled_reciprocal_wide", f"pack mul_top {_PARTS}")
         + inlined("scaled_reciprocal_wide_short", f"pack {_PARTS}")
-        + short("scaled_reciprocal_table", f"pack invert {_PARTS}")
-        + short("scaled_reciprocal_table_short", f"pack invert_short {_PARTS}"),
+        + called("scaled_reciprocal_table scaled_reciprocal_table_short", f"pack {_PARTS}"),
         cost=lambda costs, node: costs.scaled_reciprocal * _RECIPROCAL_SHARES.get(node.own, 1),
         noun="inverse",
         has_care=True,
@@ -205,13 +204,15 @@ class ScaledOperations:
     )
     SCALED_SQRT = Operation(
         integer="ss",
-        value=lambda _, a: arithmetic.scaled_sqrt(a),
+        value=lambda care, a: arithmetic.scaled_sqrt(a, care),
         interval=lambda _, a: (a[0] // 2 - 2, a[1] // 2 + 3),
         fault=lambda a: bool(a[0] < 0),
         relative_error=lambda _: (-(2.0**-25), 2.0**-25),
-        kernels=called("scaled_sqrt", f"normalise round {_PARTS}"),
+        kernels=called("scaled_sqrt", f"normalise round {_PARTS}")
+        + called("scaled_sqrt_table", f"pack {_PARTS}"),
         cost="scaled_sqrt",
         noun="root",
+        has_care=True,
         needs_normal=True,
     )
     SCALED_LESS = Operation(
