@@ -18,8 +18,10 @@ _mainline = partial(
     count_leading_zeros=True,
     divide=True,
     free_shift=True,
-    costs=replace(WIDE_MULTIPLY_COSTS, shift=0, round=2, split=7, high=11, to_scaled=16),
+    costs=replace(WIDE_MULTIPLY_COSTS, shift=0, round=2, split=7, high=11, to_scaled=16, count=2),
 )
+
+_with_dsp = partial(_mainline, multiplies_pairs=True)
 
 _MAINLINE_CYCLES = {"sdiv": 12, "udiv": 12, "tbb": 2, "tbh": 2}
 _SLOW_PRODUCT_CYCLES = {"mla": 2, "mls": 2, "smull": 5, "umull": 5, "smlal": 7, "umlal": 7}
@@ -63,7 +65,7 @@ CORES = (
         timings=Timings(_MAINLINE_CYCLES | _SLOW_PRODUCT_CYCLES, most_refill=3),
         part_numbers=(0xC23,),
     ),
-    _mainline(
+    _with_dsp(
         "cortex-m4",
         gcc_flags=("-mcpu=cortex-m4", "-mthumb", "-mfloat-abi=hard", "-mfpu=fpv4-sp-d16"),
         zig_flags=("-target", "thumb-freestanding-eabihf", "-mcpu=cortex_m4+vfp4d16sp"),
@@ -71,7 +73,7 @@ CORES = (
         timings=_M4_TIMINGS,
         part_numbers=(0xC24,),
     ),
-    _mainline(
+    _with_dsp(
         "cortex-m33",
         gcc_flags=("-mcpu=cortex-m33", "-mthumb", "-mfloat-abi=hard", "-mfpu=fpv5-sp-d16"),
         zig_flags=("-target", "thumb-freestanding-eabihf", "-mcpu=cortex_m33+fp_armv8d16sp"),
@@ -79,7 +81,7 @@ CORES = (
         timings=_M4_TIMINGS._replace(source=_BORROWED),
         part_numbers=(0xD21, 0xD22, 0xD23, 0xD24, 0xD31),  # the M55, M85, M52 and M35P run its code
     ),
-    _mainline(
+    _with_dsp(
         "cortex-m7",
         gcc_flags=("-mcpu=cortex-m7", "-mthumb", "-mfloat-abi=hard", "-mfpu=fpv5-sp-d16"),
         zig_flags=("-target", "thumb-freestanding-eabihf", "-mcpu=cortex_m7+fp_armv8d16sp"),

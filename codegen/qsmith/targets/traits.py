@@ -12,6 +12,7 @@ class InstructionCosts:
     """Roughly how many instructions each piece of integer arithmetic takes."""
 
     plain: int = 4  # a comparison, a choice, a mask or a jump
+    count: int = 3  # one pass of a loop
     shift: int = 1
     round: int = 3
     wide_round: int = 10  # of a 64-bit number
@@ -93,6 +94,7 @@ class Target:
     has_multiplier: bool = True
     wide_multiply: bool = False  # 32 x 32 -> 64 bits in hardware, or in a quick library routine
     count_leading_zeros: bool = False
+    multiplies_pairs: bool = False  # two 16-bit products and their sum, in one instruction
     divide: bool = False  # 32-bit division in hardware
     free_shift: bool = False  # a shifted operand costs no extra instruction
     costs: InstructionCosts = InstructionCosts()

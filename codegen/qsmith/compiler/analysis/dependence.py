@@ -43,8 +43,10 @@ def dividing_states(program: Program) -> list[Variable]:
 
 
 def pushed_both_ways(program: Program) -> set[Variable]:
-    """The states to which a signed input is simply added, as a current is to a charge."""
+    """The states to which a signed input is simply added, as a current is to a charge, and those
+    that go round, as an angle does."""
     pushed = {n for n in program.nodes() if is_count(n) and n.lo < 0 < n.hi}
+    pushed |= {n for n in program.nodes() if n.op in (Op.FLOOR, Op.WRAP)}
     for node in program.nodes():
         if node.op in (Op.SUM, Op.LIMIT) and not pushed.isdisjoint(node.args):
             pushed.add(node)

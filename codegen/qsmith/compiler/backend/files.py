@@ -68,7 +68,8 @@ def integer_module(
         return f"step {step_text(unit)}, in {range_text(node.lo * unit, node.hi * unit)}"
 
     dialect = integer_dialect(spec.name, Costs(target))
-    writer = _Writer(spec, lowered.shipped, dialect, describe, target.tables_in_flash)
+    program = lowered.shipped if log_decisions_of is None else lowered.deciding
+    writer = _Writer(spec, program, dialect, describe, target.tables_in_flash)
     if accuracy is not None:
         verified(lowered.program, "lowering", is_integer=True)
         verified(lowered.shipped, "rearranging", is_integer=True)

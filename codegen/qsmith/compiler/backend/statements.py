@@ -16,6 +16,7 @@ from qsmith.compiler.backend.slots import Slots
 from qsmith.compiler.backend.text import WIDTH, comment, wrapped
 from qsmith.compiler.backend.unit import Line
 from qsmith.compiler.ir.guards import flag_guards
+from qsmith.compiler.ir.operations.paired import PAIR
 from qsmith.compiler.ir.program import (
     Block,
     Kind,
@@ -192,6 +193,8 @@ class Printer:
         dialect, ctype = self.dialect, self.dialect.value_type(node)
         if node.op is Op.LOAD and node.target in self._in_slots:
             value = dialect.from_slot(self._place(node))
+        elif node.op is Op.LOAD and node.value == PAIR:
+            value = dialect.call("load_pair", f"&{self._place(node)}")
         elif node.op is Op.LOAD:
             value, stored = Expression(self._place(node)), dialect.storage_type(node.target)
             if stored != ctype:
@@ -286,6 +289,9 @@ class Printer:
         first = self._expression(node.args[0])
         if node.op is Op.STORE and node.target in self._in_slots:
             self._write(node.source, f"(void){self.dialect.to_slot(self._place(node), first)};")
+        elif node.op is Op.STORE and node.value == PAIR:
+            stored = self.dialect.call("store_pair", f"&{self._place(node)}", first)
+            self._write(node.source, f"{stored.text};")
         elif node.op is Op.STORE:
             value = self.dialect.converted(
                 first, node.args[0], self.dialect.storage_type(node.target)

@@ -22,6 +22,7 @@ from qsmith.compiler.passes.settled_path import (
     NotConstantError,
     Settled,
     settled_test,
+    with_settled_path,
 )
 
 _WORK = 500_000  # operations to interpret, while waiting for the states to repeat
@@ -55,8 +56,9 @@ def settling(lowered: Lowered, plan: FormatPlan) -> Lowered | None:
     # The test adds to the worst case.
     if sum(map(costs.of, folder.folded)) <= test + flash:
         return None
-    found = dataclasses.replace(lowered, settled=settled)
-    return None if failed_claims(found.shipped) else found
+    if failed_claims(with_settled_path(program, settled, {}, program)):
+        return None
+    return dataclasses.replace(lowered, settled=settled)
 
 
 def _undriven(program: Program) -> dict[Variable, set[Variable]]:

@@ -14,6 +14,7 @@ from qsmith.compiler.analysis.error_bounds import LinearView
 from qsmith.compiler.analysis.guide import Guide, Ranges, Weight, coarse
 from qsmith.compiler.analysis.memory import Memory, accumulating
 from qsmith.compiler.analysis.ranges import derive_ranges, is_finite
+from qsmith.compiler.analysis.repeats import repeats_in
 from qsmith.compiler.analysis.simulation import MEASURES, Twin
 from qsmith.compiler.formats import survey
 from qsmith.compiler.formats.goals import Goals
@@ -166,9 +167,19 @@ class Study:
         positive = frozenset(v for v in self.dividing if seen.get(v, (-1, 0))[0] >= 0)
         return positive.difference(self.scales.steps, pushed_both_ways(self.program))
 
+    @functools.cached_property
+    def _alike(self) -> list[tuple[Key, ...]]:
+        statements = [alike for repeat in repeats_in(self.program) for alike in repeat.statements]
+        return [*statements, *(tuple(x.target for x in xs) for xs in statements if xs[0].variable)]
+
     def guide(self, goals: Goals) -> Guide:
-        seen = dict(self.seen)
-        known = self.derived, self.weights(goals), seen, self.shrinking, self._rare_arms
+        seen, weights = dict(self.seen), self.weights(goals)
+        for alike in self._alike:  # so that they get the same formats, and can share their code
+            if found := [weights[key] for key in alike if key in weights]:
+                weights |= dict.fromkeys(alike, functools.reduce(Weight.or_heavier, found))
+            if spans := [seen[key] for key in alike if key in seen]:
+                seen |= dict.fromkeys(alike, intervals.hull(*spans))
+        known = self.derived, weights, seen, self.shrinking, self._rare_arms
         return Guide(*known, self._tolerances(goals))
 
     def _tolerances(self, goals: Goals) -> dict[Variable, float]:

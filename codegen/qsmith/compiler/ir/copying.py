@@ -77,6 +77,12 @@ def store(variable: Variable, value: Node, index: Node | None, source: Source) -
     return Node(Op.STORE, Kind.NONE, args, source, variable=variable)
 
 
+def counted_loop(passes: int, source: Source) -> Node:
+    """With no body yet."""
+    counter = Node(Op.COUNTER, Kind.INTEGER, (), source, lo=0, hi=passes - 1)
+    return Node(Op.FOR, Kind.NONE, (), source, counter=counter, lo=0, hi=passes - 1)
+
+
 def refreshing(program: Program, statements: Block) -> dict[EntryPoint, Program]:
     """Its entry points, with more to be worked out when the states are set from outside."""
     earlier = program.entries[REFRESH].body if REFRESH in program.entries else ()

@@ -82,6 +82,6 @@ def _bounds_fault(node: Node, is_integer: bool) -> str | None:
     if node.kind is Kind.INTEGER and not node.dtype and not node.counts.fits(INT64):
         return "has bounds that 64 bits cannot hold"
     index = node.index if node.variable else None
-    if index and is_integer and not 0 <= index.lo <= index.hi < node.target.size:
+    if index and is_integer and not 0 <= index.lo <= index.hi < node.target.size - bool(node.value):
         return "has an index that may be out of range"
     return None

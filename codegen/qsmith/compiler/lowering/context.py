@@ -28,6 +28,7 @@ from qsmith.language.flags import Flag
 
 NEGLIGIBLE_BIAS = 1 / 64  # of the tolerance
 _LONG_SUM = 8
+_MANY_COUNTS = 2**16  # in a range that loses nothing by ending on a whole one
 
 
 class Context(Prices):
@@ -191,6 +192,9 @@ class Context(Prices):
     def in_range(self, value: Number, unit: float, key: Key, reach: Reach) -> Fixed:
         """`value` in a format that is given."""
         if isinstance(value, Fixed):
+            is_coarser = (shift_between(value.unit / unit) or 0) > 0
+            if is_coarser and not reach.derived and reach.magnitude > _MANY_COUNTS * value.unit:
+                value = self.confined(value, key, reach)  # first, so that the shift cannot overflow
             return self.confined(self.in_units(value, unit, key), key, reach)
         if reach.magnitude >= (SATURATED - 1) * unit:
             fixed = Fixed(self.builder.scaled(Op.TO_WIDE, self.scaled_in(value, unit)), unit)

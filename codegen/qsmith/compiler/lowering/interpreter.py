@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from qsmith.compiler.ir.guards import flag_guards
+from qsmith.compiler.ir.operations.paired import PAIR, paired, unpaired
 from qsmith.compiler.ir.program import Block, Kind, Node, Op, Program, Role, Variable
 
 
@@ -61,10 +62,14 @@ class Interpreter:
                 self._values[node.loop_counter] = index
                 if not self._block(node.blocks[0]):
                     break
+        elif node.op is Op.STORE and node.value == PAIR:
+            self.memory[node.target][args[1] : args[1] + PAIR] = unpaired(args[0])
         elif node.op is Op.STORE:
             self.memory[node.target][args[1] if node.index else 0] = args[0]
         elif node.kind is not Kind.NONE:
-            if node.op is Op.LOAD:
+            if node.op is Op.LOAD and node.value == PAIR:
+                result = paired(*self.memory[node.target][args[0] : args[0] + PAIR])
+            elif node.op is Op.LOAD:
                 result = self.memory[node.target][args[0] if args else 0]
             else:
                 result = node.op.value(node.own, *args)

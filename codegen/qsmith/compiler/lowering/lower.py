@@ -23,12 +23,6 @@ from qsmith.compiler.lowering.choices import lower_choice, lower_comparison, low
 from qsmith.compiler.lowering.context import Context
 from qsmith.compiler.lowering.costs import Costs
 from qsmith.compiler.lowering.curves import lower_curve, lower_wrap
-from qsmith.compiler.lowering.delay_lines import (
-    carry_for,
-    pass_along,
-    shifts_in_passing,
-    taps_at_once,
-)
 from qsmith.compiler.lowering.enclosures import lower_bound
 from qsmith.compiler.lowering.exact import lower_exactly
 from qsmith.compiler.lowering.exact_bounds import require_exact_bounds
@@ -51,9 +45,9 @@ from qsmith.compiler.lowering.sums import lower_sum
 from qsmith.compiler.lowering.variables import choose_format, count_type, integer_variable
 from qsmith.compiler.passes.configuration import with_configure
 from qsmith.compiler.passes.machine_integers import has_integers
-from qsmith.compiler.passes.ring_buffers import with_rings
+from qsmith.compiler.passes.rearranging import rearranged
+from qsmith.compiler.passes.repeated_parts import with_repeated_parts_joined
 from qsmith.compiler.passes.settled_path import Settled, with_settled_path
-from qsmith.compiler.passes.sinking import with_work_in_branches
 from qsmith.language.declarations import Spec
 from qsmith.language.flags import Flag
 from qsmith.language.signal import Signal
@@ -81,10 +75,19 @@ class Lowered:
     @functools.cached_property
     def shipped(self) -> Program:
         """As the C has it: rearranged to save time, with the same results until states settle."""
-        program = with_settled_path(self.program, self.settled, self.origins)
+        return self._rearranged(
+            with_repeated_parts_joined(self.program, self.costs.of, self.origins)
+        )
+
+    @property
+    def deciding(self) -> Program:
+        """The same, but with every decision where it can be logged."""
+        return self._rearranged(self.program)
+
+    def _rearranged(self, whole: Program) -> Program:
+        program = with_settled_path(self.program, self.settled, self.origins, whole)
         program = with_configure(program, self.inputs, self.origins, self.faultless)
-        program = with_work_in_branches(program, self.costs.of, self.origins)
-        return with_rings(program, self.origins)
+        return rearranged(program, self.costs, self.origins)
 
     @functools.cached_property
     def cost(self) -> float:
@@ -196,8 +199,6 @@ class _Lowering:
             for real, v in given.items()
         }
         self.outputs = Outputs(spec, program, cx)
-        self.carries: dict[Node, Variable] = {}  # where a store to a delay line's head waits
-        self.in_hand: dict[Variable, Node] = {}  # each line's element, in the loop that moves it
         self.faultless: set[Node] = set()
         stores: dict[Variable, list[Node]] = {}
         for node in program.nodes():
@@ -221,8 +222,7 @@ class _Lowering:
 
     def block(self, block: Block) -> None:
         cx, builder = self.cx, self.builder
-        moved = shifts_in_passing(block)
-        for node in (node for node in block if all(node is not s.loop for s in moved.values())):
+        for node in block:
             builder.source = node.source
             builder.spare = min(
                 excess_bits(2**31 / (cx.weight(node).relative + 1), 1), cx.policy.most_spare
@@ -233,12 +233,12 @@ class _Lowering:
                     cx.condition(node.args[0]), then, other, cx.guide.rare_arms.get(node)
                 )
             elif node.op is Op.FOR:
-                self._loop(node, [head for head, shift in moved.items() if shift.reader is node])
+                with builder.loop(int(node.hi) + 1) as index:
+                    cx.values[node.loop_counter] = Fixed(index, 1.0)
+                    self.block(node.blocks[0])
             elif node.op in (Op.RAISE, Op.BREAK):
                 builder.effect(node.op, cx.condition(node.args[0]), node.flag)
             elif node.op is Op.STORE:
-                if node in moved:
-                    self.carries[node] = carry_for(self.formats[node.target])
                 self._store(node)
             elif node.kind is Kind.BOOL:
                 cx.conditions[node] = self._condition(node)
@@ -248,20 +248,6 @@ class _Lowering:
                 cx.values[node] = self._number(node)
                 if node.flag and not _may_fault(node, cx.guide.derived):
                     self.faultless.update(builder.statements[done:])
-
-    def _loop(self, loop: Node, heads: list[Node]) -> None:
-        """`heads` are the newest elements of the delay lines that move along in it."""
-        builder, at_once = self.builder, taps_at_once(loop) if heads else 1
-        with builder.loop((int(loop.hi) + 1) // at_once) as turn:
-            for place in range(at_once):
-                index = builder.sum([(at_once, turn)], place)
-                self.cx.values[loop.loop_counter] = Fixed(index, 1.0)
-                for head in heads:
-                    line, carry = self.formats[head.target], self.carries[head]
-                    self.in_hand[head.target] = pass_along(builder, line, carry, index)
-                self.block(loop.blocks[0])
-        for head in heads:
-            del self.in_hand[head.target]
 
     def _index(self, node: Node) -> Node | None:
         if node.index is None:
@@ -294,8 +280,7 @@ class _Lowering:
         match node.op:
             case Op.LOAD:
                 variable = self.formats[node.target]
-                at_hand = self.in_hand.get(node.target)
-                loaded = at_hand or self.builder.load(variable, self._index(node))
+                loaded = self.builder.load(variable, self._index(node))
                 if variable.dtype:
                     return noted_integer(cx, node, loaded)
                 if variable.is_long:
@@ -346,7 +331,4 @@ class _Lowering:
                 cx.scaled_in(cx.number(node.args[0]), self.formats[target].unit),
                 self.formats[target].slack,
             )
-        if node in self.carries:
-            self.builder.store(self.carries[node], stored)
-        else:
-            self.builder.store(self.formats[target], stored, self._index(node))
+        self.builder.store(self.formats[target], stored, self._index(node))

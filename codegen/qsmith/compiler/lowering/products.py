@@ -19,7 +19,7 @@ from qsmith.compiler.lowering.numbers import (
     fit,
     shift_between,
 )
-from qsmith.compiler.lowering.pricing import WIDE_COST
+from qsmith.compiler.lowering.pricing import MARGIN, WIDE_COST
 from qsmith.compiler.lowering.sums import tightened
 from qsmith.compiler.lowering.whole_bytes import byte_products
 
@@ -54,6 +54,10 @@ def lower_product(cx: Context, node: Node, sum_unit: float | None) -> Number:
     for x in (a, b):
         if isinstance(x, Fixed) and not x.node.magnitude:
             return Fixed(x.node, a.unit * b.unit)
+    if node.args[0] in cx.invariant:
+        a = _to_suit(cx, node.args[0], a, cx.scales.bases[node] / b.unit)
+    elif node.args[1] in cx.invariant:
+        b = _to_suit(cx, node.args[1], b, cx.scales.bases[node] / a.unit)
     if isinstance(a, Fixed) and isinstance(b, Fixed):
         return _fixed_product(cx, node, cx.narrow(a), cx.narrow(b), sum_unit)
     if isinstance(a, Scaled) and isinstance(b, Scaled):
@@ -62,6 +66,15 @@ def lower_product(cx: Context, node: Node, sum_unit: float | None) -> Number:
     scaled, fixed = (a, b) if isinstance(b, Fixed) else (b, a)
     assert isinstance(fixed, Fixed)
     return _deferred(cx, node, scaled, cx.narrow(fixed))
+
+
+def _to_suit(cx: Context, key: Node, value: Number, base: float) -> Number:
+    """A factor that NAME_configure works out, in the scale that its product is wanted in."""
+    if shift_between(value.unit / base) is not None:
+        return value
+    if isinstance(value, Scaled):
+        return Scaled(cx.scaled_in(value, base), base)
+    return cx.in_units(value, fit(value.magnitude * (1 + MARGIN), base), key)
 
 
 def _long_product(cx: Context, node: Node) -> Fixed | None:
@@ -144,7 +157,8 @@ def _fixed_product(cx: Context, node: Node, a: Fixed, b: Fixed, sum_unit: float 
         work = sum(
             costs.shifting(x.node.counts, cut, rounds=True)
             * (cut < 0 or (cut > 0 and not builder.has_rounded(x.node, cut)))
-            for x, cut in zip((a, b), way.cuts, strict=True)
+            for x, cut, arg in zip((a, b), way.cuts, node.args, strict=True)
+            if arg not in cx.invariant
         )
         return (
             way.cost

@@ -15,11 +15,13 @@ from dataclasses import dataclass
 from qsmith.compiler.analysis.dependence import downstream
 from qsmith.compiler.analysis.grids import grid_steps, sources_on_grid
 from qsmith.compiler.analysis.integrators import Integrator, integrators
+from qsmith.compiler.analysis.parameters import Invariance, has_parameters
 from qsmith.compiler.ir.program import Kind, Node, Op, Program, Role, Variable
 from qsmith.compiler.passes.simplify import is_count, is_power_of_two, is_scaled_count
 from qsmith.language.curves import Curve, Reduction
 
 Key = Node | Variable
+_LAST_RANK = 4  # of a wish that costs the step nothing if it is denied
 
 
 @dataclass(frozen=True)
@@ -48,16 +50,29 @@ def choose_scales(program: Program, pinned: Mapping[Variable, float]) -> Scales:
     for key in keys:
         if key in whole or (isinstance(key, Variable) and key.role is Role.INPUT):
             equations.add([(key, 1)], 1.0)
-    wishes = list(_wishes(program))
+    totals = integrators(program)
+    added = [key for total in totals for key in (*total.carriers, *total.shares(program))]
+    wishes = list(_wishes(program, _configured(program).difference(added)))
     wishes += [(1, [(output, 1)], unit) for output, unit in pinned.items()]
     for _, powers, value in sorted(wishes, key=lambda wish: wish[0]):
         equations.add(powers, value)
     bases = {key: base_of(equations.value(key)) for key in keys}
-    steps, totals = grid_steps(program, bases, from_inputs=True), integrators(program)
-    seeds = [*decided, *_under_roots(program)]
-    for total in totals:
-        seeds += [*total.carriers, *total.shares(program)]
+    steps = grid_steps(program, bases, from_inputs=True)
+    seeds = [*decided, *_under_roots(program), *added]
     return Scales(bases, steps, sources_on_grid(program, seeds, steps), totals)
+
+
+def _configured(program: Program) -> set[Node]:
+    """The sums and products for which NAME_configure can do any rescaling, at no cost to a step."""
+    if not has_parameters(program):
+        return set()
+    invariant = Invariance(program)
+    return {
+        node
+        for node in program.nodes()
+        if (node.op is Op.SUM and node in invariant)
+        or (node.op is Op.MUL and any(arg in invariant for arg in node.args))
+    }
 
 
 def _decided_exactly(program: Program) -> list[Key]:
@@ -87,7 +102,9 @@ def _signals(nodes: tuple[Node, ...]) -> list[Node]:
     return [node for node in nodes if node.op is not Op.CONST and node.kind is not Kind.BOOL]
 
 
-def _wishes(program: Program) -> Iterator[tuple[int, list[tuple[Key, int]], float]]:
+def _wishes(
+    program: Program, configured: Set[Node]
+) -> Iterator[tuple[int, list[tuple[Key, int]], float]]:
     """A rank, and an equation Π scale^power = value. The lower rank wins a conflict."""
     first_uses: dict[Curve, Node] = {}
     evolving = downstream(program, lambda n: n.op is Op.LOAD and n.target.role is Role.STATE)
@@ -106,7 +123,8 @@ def _wishes(program: Program) -> Iterator[tuple[int, list[tuple[Key, int]], floa
             yield 0, [(signals[0], 1), (signals[1], -1)], 1.0
         elif node.op.power:
             above, below = node.op.power.as_integer_ratio()
-            yield 0, [(node, below), *((arg, -above) for arg in signals)], 1.0
+            rank = _LAST_RANK * (node in configured)
+            yield rank, [(node, below), *((arg, -above) for arg in signals)], 1.0
         elif node.op is Op.WRAP:
             yield 0, [(node, 1), (signals[0], -1)], 1.0
             yield -1, [(node, 1)], 1.0 if node.free else node.args[1].number
@@ -117,7 +135,7 @@ def _wishes(program: Program) -> Iterator[tuple[int, list[tuple[Key, int]], floa
                 # An input has few bits, so it is the cheapest thing left to multiply.
                 rank = 3 if is_count(arg) or is_scaled_count(arg) else 2
                 rank = 0 if is_power_of_two(weight) else 1 if is_scaled_count(node) else rank
-                yield rank, [(node, 1), (arg, -1)], weight
+                yield _LAST_RANK if node in configured else rank, [(node, 1), (arg, -1)], weight
 
 
 def _curve_wishes(node: Node, first: Node) -> Iterator[tuple[int, list[tuple[Key, int]], float]]:

@@ -36,20 +36,27 @@ def head_name(line: Variable) -> str:
     return f"{line.name}.head"
 
 
-def with_rings(program: Program, origins: Origins) -> Program:
-    found = [shift for block in _blocks(program.body) for shift in shifts(block)]
-    if not found:
+def with_running_sums(program: Program, origins: Origins) -> Program:
+    found = _shifts(program)
+    if not found or not (summing := _RunningSums(program, found, origins)).refresh:
         return program
-    summing = _RunningSums(program, found, origins)
     body = summing.block(program.body)
-    found = [shift for block in _blocks(body) for shift in shifts(block)]
-    turning = _Rings([shift for shift in found if _repays(body, shift.line, found)], origins)
-    body = turning.block(body)
+    return Program(body, program.ports, refreshing(program, tuple(summing.refresh)))
+
+
+def with_rings(program: Program, origins: Origins) -> Program:
+    found = _shifts(program)
+    turning = _Rings([x for x in found if _repays(program.body, x.line, found)], origins)
+    if not turning.heads:
+        return program
     text = "each ring buffer starts at its first place"
     source = dataclasses.replace(found[0].loop.source, text=text, target="", is_implicit=True)
-    refresh = [store(head, constant(0), None, source) for head in turning.heads.values()]
-    refresh += summing.refresh
-    return Program(body, program.ports, refreshing(program, tuple(refresh))) if refresh else program
+    refresh = tuple(store(head, constant(0), None, source) for head in turning.heads.values())
+    return Program(turning.block(program.body), program.ports, refreshing(program, refresh))
+
+
+def _shifts(program: Program) -> list[Shift]:
+    return [shift for block in _blocks(program.body) for shift in shifts(block)]
 
 
 def _blocks(body: Block) -> Iterator[Block]:

@@ -39,10 +39,11 @@ class NotConstantError(Exception):
 
 
 def with_settled_path(
-    program: Program, settled: Mapping[Variable, Settled], origins: Origins
+    program: Program, settled: Mapping[Variable, Settled], origins: Origins, whole: Program
 ) -> Program:
+    """`whole` does the same as `program`, and is what runs until the states have settled."""
     if not settled:
-        return program
+        return whole
     names = ", ".join(dict.fromkeys(state.name for state in settled))
     text = f"a short step, once these have settled: {names}"
     source = dataclasses.replace(program.ports[0].source, text=text, target="is_settled")
@@ -60,7 +61,7 @@ def with_settled_path(
     for present in map(copier.get, presences):
         made.append(applies := Node(Op.AND, Kind.BOOL, (applies, present), source, lo=0, hi=1))
     short = Folder(program, {v: point.value for v, point in settled.items()}, origins).step()
-    body = (*made, _mostly(applies, short.body, (unlatch, *program.body)))
+    body = (*made, _mostly(applies, short.body, (unlatch, *whole.body)))
     return Program(body, program.ports, refreshing(program, (dataclasses.replace(unlatch),)))
 
 

@@ -4,6 +4,7 @@ from qsmith.compiler.ir.operations.definition import OPERATIONS, Operation
 from qsmith.compiler.ir.operations.fixed import FixedOperations
 from qsmith.compiler.ir.operations.integer import IntegerOperations
 from qsmith.compiler.ir.operations.long import LongOperations
+from qsmith.compiler.ir.operations.paired import PairedOperations
 from qsmith.compiler.ir.operations.real import RealOperations
 from qsmith.compiler.ir.operations.scaled import ScaledOperations
 from qsmith.compiler.ir.operations.shared import SharedOperations, Statements
@@ -21,5 +22,6 @@ class Op(
     FixedOperations,
     ScaledOperations,
     LongOperations,
+    PairedOperations,
 ):
     """Every operation, by name."""

@@ -26,10 +26,14 @@ def _access_cost(_: Costs, node: Node) -> float:
 class Statements:
     CONST = Operation()  # value
     COUNTER = Operation()  # the number of its loop's pass, from 0
-    LOAD = _both("a na", cost=_access_cost)  # variable[index]
-    STORE = _both("a- an-", cost=_access_cost, finishes=True)  # the value, then any index
+    LOAD = _both("a na", cost=_access_cost, kernels=short("load_pair"))  # variable[index]
+    STORE = _both(  # the value, then any index
+        "a- an-", cost=_access_cost, kernels=short("store_pair"), finishes=True
+    )
     IF = _both("b-", blocks=2)
-    FOR = _both("-", blocks=1)  # run hi + 1 times
+    FOR = _both(
+        "-", blocks=1, cost=lambda costs, node: costs.count * (node.hi + 1)
+    )  # run hi + 1 times
     BREAK = _both("b-")  # leaves the loop if its argument holds
     RAISE = _both("b-", fault=lambda condition: bool(np.any(condition)))
     # Notes the decision made at `site`, for a build that logs them.

@@ -1,0 +1,25 @@
+"""The passes that rearrange a finished integer program to save time or flash, in their order.
+
+None of them changes a bit, so what was proved or measured of the program still holds.
+"""
+
+from __future__ import annotations
+
+from qsmith.compiler.ir.copying import Origins
+from qsmith.compiler.ir.program import Program
+from qsmith.compiler.lowering.costs import Costs
+from qsmith.compiler.passes.branch_results import with_states_set_in_arms
+from qsmith.compiler.passes.delay_lines import with_shifts_in_passing
+from qsmith.compiler.passes.loops import with_joined_loops, with_unrolled_loops
+from qsmith.compiler.passes.paired_products import with_paired_products
+from qsmith.compiler.passes.ring_buffers import with_rings, with_running_sums
+from qsmith.compiler.passes.sinking import with_work_in_branches
+
+
+def rearranged(program: Program, costs: Costs, origins: Origins) -> Program:
+    program = with_states_set_in_arms(with_work_in_branches(program, costs.of, origins), origins)
+    program = with_running_sums(program, origins)
+    if costs.multiplies_pairs:
+        program = with_paired_products(program, origins)
+    program = with_rings(with_shifts_in_passing(program, origins), origins)
+    return with_unrolled_loops(with_joined_loops(program, origins), costs, origins)
