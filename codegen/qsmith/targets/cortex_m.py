@@ -18,7 +18,17 @@ _mainline = partial(
     count_leading_zeros=True,
     divide=True,
     free_shift=True,
-    costs=replace(WIDE_MULTIPLY_COSTS, shift=0, round=2, split=7, high=11, to_scaled=16, count=2),
+    most_added=2**30,
+    costs=replace(
+        WIDE_MULTIPLY_COSTS,
+        shift=0,
+        round=2,
+        split=7,
+        high=11,
+        to_scaled=16,
+        wide_rounded=5,
+        count=2,
+    ),
 )
 
 _with_dsp = partial(_mainline, multiplies_pairs=True)

@@ -31,6 +31,7 @@ _SHIFT_AND_ADD_COSTS = InstructionCosts(
 
 _riscv = partial(
     Target,
+    most_added=1024,
     instruction_set="riscv32",
     gcc="riscv64-unknown-elf-gcc",
     gcc_package="gcc-riscv64-unknown-elf",

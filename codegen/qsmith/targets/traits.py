@@ -96,5 +96,6 @@ class Target:
     count_leading_zeros: bool = False
     multiplies_pairs: bool = False  # two 16-bit products and their sum, in one instruction
     divide: bool = False  # 32-bit division in hardware
+    most_added: int = 128  # the largest power of two that one instruction adds to a register
     free_shift: bool = False  # a shifted operand costs no extra instruction
     costs: InstructionCosts = InstructionCosts()

@@ -164,6 +164,12 @@ class Integers(Dialect):
         super().__init__(prefix)
         self.costs = costs
 
+    def _can_add_half(self, rounding: Node) -> bool:
+        """Whether it is quickest to add a half first, and that cannot overflow."""
+        x, half = rounding.args[0], 1 << int(rounding.number) >> 1
+        is_quick = half <= self.costs.most_added or (x.is_wide and half < 2**31)
+        return self.costs.word_bits == 32 and is_quick and x.hi + half <= self._word(x).span[1]
+
     def _word(self, node: Node) -> IntegerType:
         """What a kernel or an operator gives the value in."""
         return INT64 if node.is_wide else INT32
@@ -221,6 +227,8 @@ class Integers(Dialect):
                 return self.look_up(node.curve, self.converted(args[0], node.args[0], result))
             case Op.LOW_BITS | Op.SIGNED_BITS:
                 return self.call(kernel, args[0].cast("uint32_t"), *own)
+            case Op.ROUND if self._can_add_half(node):
+                value = self.call("round_small" + "64" * wide, *args, *own)
             case Op.SHIFT_DOWN:
                 value = Expression(f"({args[0].within(Binding.UNARY)} >> {node.value})")
             case Op.TO_SCALED:

@@ -9,6 +9,7 @@ import math
 from collections.abc import Iterable, Iterator
 
 from qsmith.compiler.analysis.error_bounds import LinearView
+from qsmith.compiler.analysis.parameters import Invariance, has_parameters
 from qsmith.compiler.analysis.ranges import is_finite
 from qsmith.compiler.formats.goals import Goals
 from qsmith.compiler.formats.judge import Candidate, Judge
@@ -137,10 +138,13 @@ def _policies(study: Study) -> tuple[list[Policy], list[Policy]]:
         static = dataclasses.replace(static, most_spare=MOST_SLACK)
     exponents = dataclasses.replace(static, prefers_exponents=True)
     bounded = dataclasses.replace(static, avoids_exponents=True)
-    if not any(node.op is Op.RECIPROCAL for node in study.program.nodes()):
+    invariant = Invariance(study.program) if has_parameters(study.program) else ()
+    if all(node in invariant for node in study.program.nodes() if node.op is Op.RECIPROCAL):
         return [bounded, static], [exponents]
     if study.shrinking or not all(is_finite(study.derived[state]) for state in study.dividing):
-        return ([exponents], [static]) if study.is_large or is_mild else ([exponents, static], [])
+        if study.is_large or is_mild:
+            return [exponents], [static]
+        return [exponents, static, *[bounded] * (not study.shrinking)], []
     return [bounded, static, exponents], []
 
 

@@ -60,7 +60,8 @@ class Context(Prices):
             return value
         if reach.harmless:
             return Fixed(self.builder.clamped(node, lo, hi), value.unit)
-        if not reach.derived or node.op is Op.CONST or hi < max(lo, node.lo) or lo > node.hi:
+        is_trusted = reach.derived and key not in self.distrusted  # an array may share its reach
+        if not is_trusted or node.op is Op.CONST or hi < max(lo, node.lo) or lo > node.hi:
             return Fixed(self.builder.limit(node, min(lo, hi), hi, Flag.OVERFLOW), value.unit)
         claimed = self.builder.claim(node, lo, hi)
         self.claims[claimed] = key

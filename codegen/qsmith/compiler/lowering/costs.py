@@ -22,7 +22,7 @@ class Costs(InstructionCosts):
         self.has_multiplier = target.has_multiplier
         self.multiplies_bytes = target.word_bits == 8 and target.has_multiplier
         self.most_exponent, self.exponent_of_zero = target.most_exponent, target.exponent_of_zero
-        self.multiplies_pairs = target.multiplies_pairs
+        self.multiplies_pairs, self.most_added = target.multiplies_pairs, target.most_added
         self.long_mul: float = 10 * self.multiply + 11 * self.wide_round
 
     def times(self, factor: int) -> int:

@@ -19,7 +19,7 @@ class Policy:
     is_measured: bool = False  # trials vouch for the result, so it may use what no proof follows
     headroom: float = HEADROOM
     prefers_exponents: bool = False  # for all that has no derived range, whatever was measured
-    avoids_exponents: bool = False  # for all that has a derived range, whatever its price
+    avoids_exponents: bool = False  # for all that has a range, whatever its price
     allows_long: bool = False  # a value may have 53 bits and an exponent
     long_premium: float = 1.0  # times the price, when it comes to which values do
     most_spare: int = 31  # the bits of a mantissa that may go unused

@@ -80,7 +80,7 @@ class Prices:
 
     def may_scale(self, key: Key) -> bool:
         """Whether a value may take an exponent, although its operands have none."""
-        is_kept_static = self.policy.avoids_exponents and is_finite(self._derived(key))
+        is_kept_static = self.policy.avoids_exponents and self.reach(key) is not None
         return self.policy.is_measured and not is_kept_static
 
     def is_exact(self, key: Key) -> bool:
@@ -123,7 +123,12 @@ class Prices:
         operands = [price * weight for weight in given.operands]
         if isinstance(key, Node) and key.op is Op.MUL:
             others = (min(self.typical(arg), 1e150) for arg in key.args[::-1])
-            operands = [max(w, floor * size) for w, size in zip(operands, others, strict=True)]
+            # What a Parameter loses, it loses on every step alike.
+            steady = given.coherent / given.absolute if given.absolute else 1.0
+            operands = [
+                max(w * (steady if arg in self.invariant else 1), floor * size)
+                for w, size, arg in zip(operands, others, key.args, strict=True)
+            ]
         return Weight(
             max(floor, price * given.absolute),
             max(floor, price * given.coherent),

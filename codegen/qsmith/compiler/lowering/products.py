@@ -174,6 +174,8 @@ def _fixed_product(cx: Context, node: Node, a: Fixed, b: Fixed, sum_unit: float 
     if cut and needs_no_shift and not costs.multiplies_bytes:
         times = functools.partial(builder.apply, Op.MUL)
         ways += [_Way(0, cuts, 0, times) for cuts in ((cut, 0), (0, cut))]
+        rounded = functools.partial(builder.bounded, Op.MUL_ROUND, own=cut)
+        ways += [_Way(costs.wide_rounded - costs.round, (0, 0), cut, rounded)] * (cut < 63)
     way = min(ways, key=score)
     if (
         cx.policy.is_measured

@@ -63,7 +63,7 @@ class FixedOperations:
         value=lambda shift, a: round_shift(a, shift),
         interval=_rounded,
         rounding=lambda shift: (2.0**-shift, (2.0**-shift - 0.5, 0.5)),
-        kernels=short("round round64"),
+        kernels=short("round round64 round_small round_small64"),
         kernel_takes_own=True,
         cost=lambda costs, node: costs.shifting(node.args[0].counts, node.own, rounds=True),
         suffix="short",
