@@ -146,6 +146,9 @@ def on_machine_integers(op, dtype):
 TESTED = {
     "round": (Op.ROUND, lambda rng: (rng.randint(1, 31), integer(rng, INT32_MAX))),
     "round64": (Op.ROUND, lambda rng: (rng.randint(1, 63), integer(rng, 2**62))),
+    "round_small": (Op.ROUND, lambda rng: (rng.randint(1, 30), integer(rng, 2**30))),
+    "round_small64": (Op.ROUND, lambda rng: (rng.randint(1, 61), integer(rng, 2**62))),
+    "pair_dot": (Op.PAIR_DOT, plain(3, INT32_MAX)),
     "mul": (Op.MUL_ROUND, split_product),
     "mul_long": (Op.MUL_ROUND, long_product),
     "mul_saturated": (Op.MUL_SATURATED, lambda rng: (rng.randint(1, 31), *plain(2, WORD)(rng)[1:])),
@@ -284,7 +287,7 @@ def kernel_source(target, kernels=None, inline="K_INLINE"):
     }
     parts = [
         render(f"c/{part}.c.j2", target=get_target(target), **values)
-        for part in ("avr", "fixed", "scaled", "long", "integer")
+        for part in ("avr", "fixed", "scaled", "long", "paired", "integer")
     ]
     return "\n".join([_NARROW if get_target(target).exponent_of_zero else _PACKED, *parts])
 
@@ -387,6 +390,22 @@ def test_the_kernels_for_an_avr_draw_no_warning(target, tmp_path):
     assert_clean(
         {"k.c": f"{types}\n{kernel_source(target)}\nvoid use(void) {{ {uses} }}\n"}, tmp_path
     )
+
+
+def test_products_with_constant_shifts_on_a_cortex_m3():
+    require("arm-none-eabi-gcc")
+    shifts = range(1, 41)
+    calls = "".join(f"out->y[{n - 1}] = k_mul_long(in->x[0], in->x[1], {n});" for n in shifts)
+    members = (Member("x", "int32_t", (2,)),), (Member("y", "int32_t", (len(shifts),)),)
+    module, rng = on_core("cortex-m3", f"{calls} return 0;", *members), random.Random(3)
+    rows = np.zeros(100, struct_dtype(module.inputs))
+    rows["x"] = [[integer(rng, WORD), integer(rng, WORD)] for _ in rows]
+    with device_on(module, "cortex-m3") as device:
+        found, _ = device.run(rows)
+    for (a, b), products in zip(rows["x"].tolist(), found["y"].tolist(), strict=True):
+        assert products == [
+            IntegerType(32, True).wrapped(Op.MUL_ROUND.value(n, a, b)) for n in shifts
+        ]
 
 
 def test_constant_shifts_on_an_avr():
@@ -498,6 +517,7 @@ def test_every_kernel_is_tested_itself_or_through_another():
         *PRODUCTS,
         *(name for name in KERNELS if name.endswith("_at")),  # by whole steps, in test_avr.py
         *("put", "get", "down_narrow"),
+        *("load_pair", "store_pair"),  # by a FIR filter on the host and on a Cortex-M4
         "within",  # by the tests of inputs past their ranges
     }
 

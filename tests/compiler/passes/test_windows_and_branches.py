@@ -2,59 +2,19 @@
 
 import numpy as np
 import pytest
-from ir_tools import HERE, assert_step
+from ir_tools import COSTS, Window, assert_step
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.signal import firwin, lfilter
 
 import qsmith as qs
 from c_tools import SANITIZE, assert_clean, run_program
 from qsmith.compiler.ir.entry_points import REFRESH
-from qsmith.compiler.ir.program import Kind, Op, Program, Role, Variable
-from qsmith.compiler.lowering.costs import Costs
-from qsmith.compiler.lowering.integers import IntegerBuilder
+from qsmith.compiler.ir.program import Op, Program, Role
 from qsmith.compiler.lowering.interpreter import Interpreter
-from qsmith.compiler.passes.ring_buffers import with_rings
+from qsmith.compiler.passes.ring_buffers import with_rings, with_running_sums
 from qsmith.compiler.passes.sinking import with_work_in_branches
-from qsmith.language.flags import Flag
 from qsmith.logs import load_dataset
 from qsmith.run.host.probe import run_resumed
-from qsmith.targets import get_target
-
-COSTS = Costs(get_target("cortex-m0"))
-
-
-def integer(name, role, most, length=None):
-    initial = (0,) * (length or 1) * (role is Role.STATE)
-    return Variable(name, role, Kind.INTEGER, HERE, length, initial=initial, lo=0, hi=most)
-
-
-class Window(IntegerBuilder):
-    """`x`, from 0 to 9, and a line `w` of its last values."""
-
-    def __init__(self, length=32):
-        super().__init__(HERE, COSTS)
-        self.ports = integer("x", Role.INPUT, 99), integer("y", Role.OUTPUT, 9 * length)
-        self.line = integer("w", Role.STATE, 9, length)
-        self.x = self.limit(self.load(self.ports[0]), 0, 9, Flag.INPUT_RANGE)
-
-    def shift(self):
-        size = self.line.size
-        with self.loop(size - 1) as i:
-            moved = self.load(self.line, self.sum([(-1, i)], size - 2))
-            self.store(self.line, moved, self.sum([(-1, i)], size - 1))
-        self.store(self.line, self.x, self.constant(0))
-
-    def total(self):
-        total = integer("total", Role.LOCAL, 9 * self.line.size)
-        self.store(total, self.constant(0))
-        with self.loop(self.line.size) as i:
-            added = self.sum([(1, self.load(total)), (1, self.load(self.line, i))])
-            self.store(total, added)
-        return self.load(total)
-
-    def giving(self, y):
-        self.store(self.ports[1], y)
-        return Program(self.finish(), self.ports)
 
 
 def step_of(program):
@@ -65,7 +25,7 @@ def test_a_shift_and_a_sum_become_a_ring_and_a_running_sum():
     b = Window()
     b.shift()
     assert_step(
-        step_of(with_rings(b.giving(b.total()), {})),
+        step_of(with_rings(with_running_sums(b.giving(b.total()), {}), {})),
         """
         %2: ufixed5[0, 31] = load state.w.head
         %3: ufixed6[31, 62] = sum 1*%2 + 31
@@ -93,7 +53,7 @@ def test_a_line_that_is_read_often_and_written_elsewhere_is_left_alone():
     b.shift()
     b.store(b.line, b.constant(1), b.x)
     program = b.giving(b.sum([(1, b.total()), (-1, b.total())]))
-    assert with_rings(program, {}) is program
+    assert with_rings(with_running_sums(program, {}), {}) is program
 
 
 def test_a_loop_moves_into_the_arm_that_uses_it():

@@ -132,7 +132,7 @@ class _Part:
         for node in nodes:
             where = tuple((self._name(outer.args[0]), arm) for outer, arm in arms[node])
             own = node.op, node.value, node.weights, node.flag, node.curve, _format(node)
-            operands = tuple(map(self._name, [*node.args, *filter(None, [node.variable])]))
+            operands = tuple(map(self._name, node.args)), node.variable and self._name(node.target)
             work = own, operands, where, stores[node.variable]
             self.numbers[node] = names.setdefault((work, seen[work]), len(names))
             seen[work] += 1

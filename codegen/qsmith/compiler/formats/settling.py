@@ -56,7 +56,7 @@ def settling(lowered: Lowered, plan: FormatPlan) -> Lowered | None:
     # The test adds to the worst case.
     if sum(map(costs.of, folder.folded)) <= test + flash:
         return None
-    if failed_claims(with_settled_path(program, settled, {}, program)):
+    if failed_claims(with_settled_path(program, settled, {})):
         return None
     return dataclasses.replace(lowered, settled=settled)
 

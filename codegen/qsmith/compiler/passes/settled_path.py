@@ -39,9 +39,13 @@ class NotConstantError(Exception):
 
 
 def with_settled_path(
-    program: Program, settled: Mapping[Variable, Settled], origins: Origins, whole: Program
+    program: Program,
+    settled: Mapping[Variable, Settled],
+    origins: Origins,
+    whole: Program | None = None,
 ) -> Program:
     """`whole` does the same as `program`, and is what runs until the states have settled."""
+    whole = whole or program
     if not settled:
         return whole
     names = ", ".join(dict.fromkeys(state.name for state in settled))
