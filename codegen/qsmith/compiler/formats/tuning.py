@@ -94,6 +94,9 @@ class Tuning:
     def _options(self, is_usual: bool) -> Iterator[tuple[str, Study, FormatPlan]]:
         for name, study in self._studies.items():
             usual, others = _policies(study)
+            if Costs(self.target).multiplies_bytes and not study.is_measured:
+                # A shorter state may need dearer products, to leave room for its own rounding.
+                usual += [dataclasses.replace(policy, allows_24_bits=False) for policy in usual]
             if self.allows_long:  # which leaves little for a policy to decide, and is slow to try
                 usual, others = [max(usual, key=_use_of_exponents)], [*usual, *others]
             for policy in usual if is_usual else others:

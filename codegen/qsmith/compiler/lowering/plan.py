@@ -23,6 +23,7 @@ class Policy:
     allows_long: bool = False  # a value may have 53 bits and an exponent
     long_premium: float = 1.0  # times the price, when it comes to which values do
     most_spare: int = 31  # the bits of a mantissa that may go unused
+    allows_24_bits: bool = True  # in a state, on a core that multiplies bytes
     buys_bias: bool = False  # a shift may truncate where that is worth its error to a proof
 
 

@@ -58,11 +58,8 @@ def choose_format(
             room = _room_before_clamp(cx, reach, stores)
             sizes = [(1, SHORT, 1.0), (2, WORD, room), (_WIDE_COST, WIDE >> 4, room)]
             if cx.costs.multiplies_bytes:  # each byte takes time in all that uses it
-                sizes[:2] = [
-                    (2 - 2 * _BYTE_COST, SHORT, 1.0),
-                    (2 - _BYTE_COST, 2**23 - 1, room),
-                    sizes[1],
-                ]
+                three = [(2 - _BYTE_COST, 2**23 - 1, room)] * cx.policy.allows_24_bits
+                sizes[:1] = [(2 - 2 * _BYTE_COST, SHORT, 1.0), *three]
             # Its start or its bounds are off the grid, or its range is too wide for its step.
             if _adds_counts(cx, variable) and (not step or reach.magnitude > (WIDE >> 4) * step):
                 sizes = [(_WIDE_COST, WIDE >> 1, room)]
