@@ -13,7 +13,7 @@ from benchmarks.page import environment, update_pages
 from qsmith.errors import QsmithError
 from qsmith.report.report import table
 
-SPEED = ["peers", "cores", "cmsis", "by_hand", "q16", "size"]
+SPEED = ["peers", "cores", "uno", "cmsis", "by_hand", "q16", "size"]
 _FOUND = {path.stem.removeprefix("bench_") for path in Path(__file__).parent.glob("bench_*.py")}
 NAMES = [*SPEED, *sorted(_FOUND.difference(SPEED))]
 

@@ -12,6 +12,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 WORD_BYTES = 4
+_INSTRUCTION_BYTES = 2
 _MOST_OF_A_PRODUCT = 255 * 255
 
 
@@ -46,8 +47,8 @@ class ByteProduct(NamedTuple):
         return product_lines(a, b, result, signs, self.dropped, rounds=True)
 
     @property
-    def instructions(self) -> int:
-        return _counts(self)[0]
+    def flash(self) -> int:
+        return _INSTRUCTION_BYTES * _counts(self)[0]
 
     @property
     def cycles(self) -> int:
@@ -57,6 +58,7 @@ class ByteProduct(NamedTuple):
 
 @functools.cache
 def _counts(product: ByteProduct) -> tuple[int, int]:
+    """Of its instructions, and of the MULs among them, which take a second cycle."""
     lines = "\n".join(product.lines(bytes_of(0))).split("\n")
     return sum(not x.endswith(":") for x in lines), sum(x.startswith("mul") for x in lines)
 

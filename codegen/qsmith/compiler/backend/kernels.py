@@ -58,9 +58,9 @@ _OFTEN = 3  # calls; with two, passing the arguments takes about the flash that 
 _CALL_PRICE = 3
 # Of an 8-bit chip's flash, for the copies of one product. A call takes 16 cycles more than a copy.
 _SHARE_FOR_COPIES = 1 / 128
-_INSTRUCTION_BYTES = 2
-_SHARE_FOR_SLOTS, _SLOT_COPIES_BYTES = 1 / 32, 8
-_LONG_BYTEWISE = ("mul", "mul_high", "mul_mantissas", "mul_mantissas_rough")
+_SHARE_FOR_SLOTS = 1 / 32  # likewise, for reading and writing every slot in place
+_SLOT_COPY_BYTES = 8  # more than a call, for 10 cycles fewer
+_LONG_BYTEWISE = ("mul", "mul_high", "mul_mantissas", "mul_mantissas_rough")  # hundreds of bytes
 
 Calls = Mapping[str, float]
 
@@ -115,8 +115,8 @@ def worth_sharing(places: Calls, runs: Calls, target: Target | None) -> set[str]
 def _is_shared_bytewise(name: str, places: float, target: Target) -> bool:
     """Passing a clamp's or a scaled number's bytes takes as much flash as most kernels do."""
     if name in avr_products.PRODUCTS and target.memory:
-        copy = _INSTRUCTION_BYTES * avr_products.PRODUCTS[name].instructions
+        copy = avr_products.PRODUCTS[name].flash
         return (places - 1) * copy > _SHARE_FOR_COPIES * target.memory[0]
     if name == "get" and target.memory:
-        return places * _SLOT_COPIES_BYTES > _SHARE_FOR_SLOTS * target.memory[0]
+        return places * _SLOT_COPY_BYTES > _SHARE_FOR_SLOTS * target.memory[0]
     return places >= _OFTEN and name in _LONG_BYTEWISE
