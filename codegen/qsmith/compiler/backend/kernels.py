@@ -58,7 +58,7 @@ _OFTEN = 3  # calls; with two, passing the arguments takes about the flash that 
 _CALL_PRICE = 3
 # Of an 8-bit chip's flash, for the copies of one product. A call takes 16 cycles more than a copy.
 _SHARE_FOR_COPIES = 1 / 128
-_SHARE_FOR_SLOTS = 1 / 32  # likewise, for reading and writing every slot in place
+_SHARE_FOR_SLOTS = 1 / 16  # likewise, for reading and writing every slot in place
 _SLOT_COPY_BYTES = 8  # more than a call, for 10 cycles fewer
 _LONG_BYTEWISE = ("mul", "mul_high", "mul_mantissas", "mul_mantissas_rough")  # hundreds of bytes
 
