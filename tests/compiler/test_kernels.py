@@ -516,7 +516,7 @@ def test_every_kernel_is_tested_itself_or_through_another():
         *called,
         *PRODUCTS,
         *(name for name in KERNELS if name.endswith("_at")),  # by whole steps, in test_avr.py
-        *("put", "get", "down_narrow"),
+        *("put", "get", "fetch", "down_narrow"),
         *("load_pair", "store_pair"),  # by a FIR filter on the host and on a Cortex-M4
         "within",  # by the tests of inputs past their ranges
     }

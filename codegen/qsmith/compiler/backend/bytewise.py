@@ -11,7 +11,7 @@ from qsmith.compiler.backend.module import Member
 from qsmith.compiler.backend.slots import SLOTS, needs_slots
 from qsmith.compiler.ir.arithmetic import ZERO
 from qsmith.compiler.ir.copying import constant
-from qsmith.compiler.ir.program import Kind, Node, Number, Op, Program
+from qsmith.compiler.ir.program import Kind, Node, Number, Op, Program, Role
 from qsmith.compiler.ir.types import INT16, INT32, INT64, IntegerType, fixed_type
 from qsmith.compiler.lowering.costs import Costs
 
@@ -36,6 +36,14 @@ class Bytewise(Integers):
 
     def index(self, value: Expression, node: Node) -> Expression:
         return Expression(value.argument)
+
+    def loaded(self, place: str, node: Node) -> Expression:
+        is_in_ram = node.target.role is Role.STATE or (
+            node.index and node.target.role is Role.LOCAL
+        )
+        if node.kind is Kind.SCALED and is_in_ram:
+            return self.call("fetch", f"&{place}")
+        return Expression(place)
 
     def stored_bytes(self, member: Member) -> int:
         return _SCALED_BYTES if member.is_scaled else member.width

@@ -102,6 +102,9 @@ class Dialect:
     def index(self, value: Expression, node: Node) -> Expression:
         return self.converted(value, node, INT32.ctype)
 
+    def loaded(self, place: str, node: Node) -> Expression:
+        return Expression(place)
+
     def stored_bytes(self, member: Member) -> int:
         """Of one element."""
         return member.width

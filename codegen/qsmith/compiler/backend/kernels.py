@@ -21,7 +21,7 @@ _HELPERS = (
     + called("normalise", "pack")
     + short("high_word")
     + short("put", "get")
-    + short("get", "pack")
+    + short("get fetch", "pack")
     + short("down_narrow", "high_word down")
     + short("round_narrow", "high_word round")
     + tuple(short(f"{name}_at", f"{name} get")[0] for name in _TAKING_SLOTS)

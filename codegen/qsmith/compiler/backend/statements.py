@@ -196,7 +196,10 @@ class Printer:
         elif node.op is Op.LOAD and node.value == PAIR:
             value = dialect.call("load_pair", f"&{self._place(node)}")
         elif node.op is Op.LOAD:
-            value, stored = Expression(self._place(node)), dialect.storage_type(node.target)
+            value, stored = (
+                dialect.loaded(self._place(node), node),
+                dialect.storage_type(node.target),
+            )
             if stored != ctype:
                 value = value.cast(ctype)._replace(stored=(value.text, stored))
         elif node in self.idle:
