@@ -25,6 +25,7 @@ MAX_UNROLLED = 12  # a larger covariance is updated in loops
 _MAX_UNROLLED_PREDICTION = 6  # which takes about 30 KB
 MAX_SIZE = 64
 _FEW_BANDS = 5  # diagonals of F, each of which takes a loop of its own
+_RECIPROCAL_WORK = 3  # products
 _MOST_COUPLING = 2.0**40
 
 
@@ -240,23 +241,47 @@ class Factors:
             raise user_line().error(str(error)) from None
 
     def predict(self, F: Any, Q: Any, scale: Any = 1.0) -> None:
-        """P ← F·P·Fᵀ + scale·Q, by Thornton's weighted Gram-Schmidt.
+        """P ← F·P·Fᵀ + scale·Q, in whichever of two ways takes less work.
 
         Q is a constant matrix, or a vector of variances, which may be signals.
         """
-        s, size = self._s, self._size
-        _require_shape(F, "prediction's F", (size, size))
+        _require_shape(F, "prediction's F", (self._size, self._size))
         spread, noise = self._noise_factors(Q)
-        is_noisy = np.ndim(Q) == 2 and noise.all() and isinstance(scale, Real)
+        sources = np.flatnonzero(noise) if isinstance(noise, np.ndarray) else np.arange(self._size)
+        if self._is_small and _suits_rank_one(F, sources):
+            self._s.U = np.triu(F + F @ self._upper, 1) / F.diagonal()
+            self._s.D = self._s.D * F.diagonal() ** 2
+            for k in sources:
+                self._add(spread[: k + 1, k], noise[k] * scale)
+        else:
+            is_noisy = np.ndim(Q) == 2 and noise.all() and isinstance(scale, Real)
+            self._orthogonalise(F, spread, noise * scale, is_noisy)
+
+    def _add(self, along: Any, weight: Any) -> None:
+        """P ← P + weight × along·alongᵀ, by Agee and Turner's update in Bierman's stable form."""
+        s = self._s
+        for j in range(len(along) - 1, 0, -1):
+            weighted, old = weight * along[j], s.D[j]
+            s.D[j] = variance = old + weighted * along[j]
+            # A state that is known exactly explains nothing of the others.
+            is_uncertain = variance > 0
+            inverse = 1 / np.where(is_uncertain, variance, 1.0)
+            kept, column = np.where(is_uncertain, old * inverse, 1.0), s.U[:j, j].copy()
+            s.U[:j, j] = kept * column + weighted * inverse * along[:j]
+            along, weight = along[:j] - along[j] * column, weight * kept
+        s.D[0] = s.D[0] + weight * along[0] * along[0]
+
+    def _orthogonalise(self, F: Any, spread: Floats, noise: Any, is_noisy: bool) -> None:
+        """Thornton's weighted Gram-Schmidt. With `is_noisy`, no variance can come out as zero."""
+        s, size = self._s, self._size
         # The work goes as the cube of the size, unless the compiler can drop most of it as zeros.
         is_sparse = isinstance(F, np.ndarray) and np.count_nonzero(F) <= 2 * size
         self._is_small &= bool(is_sparse or size <= _MAX_UNROLLED_PREDICTION)
         is_triangular = isinstance(F, np.ndarray) and not np.tril(F, -1).any()
-        halves = _Rows(self._moved(F), s.D, is_triangular), _Rows(spread, noise * scale, True)
+        halves = _Rows(self._moved(F), s.D, is_triangular), _Rows(spread, noise, True)
 
         def column(j: Any, _: Any) -> None:
             s.D[j] = variance = sum(half.weigh(j) for half in halves)
-            # A state that is known exactly explains nothing of the others.
             inverse = 1 / (variance if is_noisy else np.where(variance > 0, variance, 1.0))
 
             def row(i: Any) -> None:
@@ -277,6 +302,19 @@ class Factors:
             if len(bands) <= _FEW_BANDS:
                 return sum((x[:, None] * np.roll(self._s.U, -k, 0) for k, x in bands.items()), F)
         return F + F @ self._upper
+
+
+def _suits_rank_one(F: Any, sources: Sequence[int]) -> bool:
+    """Whether F keeps U triangular, and adding each source of noise by itself is then the less work.
+
+    Each of `sources` is the last state that one moves. Work is counted in products.
+    """
+    if not isinstance(F, np.ndarray) or np.tril(F, -1).any() or not F.diagonal().all():
+        return False
+    in_turn = sum(3 * j + 4 + _RECIPROCAL_WORK for k in sources for j in range(1, k + 1))
+    widths = [len(F) - j + sum(k >= j for k in sources) for j in range(len(F))]
+    at_once = sum(2 * (j + 1) * width + j + _RECIPROCAL_WORK for j, width in enumerate(widths))
+    return bool(in_turn <= at_once)
 
 
 class _Rows:

@@ -50,7 +50,8 @@ def without_idle_divisions(program: Program) -> Program:
         if inverse.op is Op.RECIPROCAL and guarded.get(inverse.args[0], inverse.args[0]) is x
     }
     ranges = derive_ranges(program) if ratios or guards else {}
-    equals = {guard: x for guard, x in guarded.items() if ranges.get(x, (0, 0))[0] > 0}
+    idle = (guard for guard, x in guarded.items() if ranges.get(x, (0, 0))[0] > 0)
+    equals = {guard.args[0]: Node(Op.CONST, Kind.BOOL, value=True) for guard in idle}
     for node, x in ratios.items():
         is_unguarded = all(arg.args[0] is x for arg in node.args if arg.op is Op.RECIPROCAL)
         lo, hi = ranges.get(x, (0, 0))
