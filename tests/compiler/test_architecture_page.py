@@ -6,6 +6,7 @@ from pathlib import Path
 
 from qsmith.compiler.frontend.tracer import trace
 from qsmith.compiler.ir.text import graph_text, program_text
+from qsmith.compiler.lowering.plan_text import plan_text
 
 ROOT = Path(__file__).parents[2]
 PAGE = (ROOT / "docs/architecture.md").read_text("utf-8")
@@ -16,8 +17,9 @@ def test_each_excerpt_is_of_its_stage(tmp_path):
     (tmp_path / "spec.py").write_text(source)
     smooth = runpy.run_path(str(tmp_path / "spec.py"))["smooth"]
     build = smooth.build()
-    programs = map(program_text, (build.written, build.lowered.program))
-    stages = [graph_text(trace(smooth.spec)), *programs, build.module.source]
+    real, integer = map(program_text, (build.written, build.lowered.program))
+    plan = plan_text(build.plan, smooth.spec.inputs)
+    stages = [graph_text(trace(smooth.spec)), real, plan, integer, build.module.source]
     for excerpt, stage in zip(excerpts, stages, strict=True):
         assert excerpt in stage, stage
 

@@ -74,7 +74,7 @@ class _Comparison:
         self.host = Probe(build.spec, build.module, build.interface, dataset.start)
         self.elsewhere = None if demands.on == "host" else run_build(build, dataset, demands.on)
         self.ideal = None if dataset.is_stress else Ideal(build, dataset, demands.numpy_steps)
-        self.unled = TwinStream(build, build.realised)  # it follows none of the C's ties
+        self.unled = TwinStream(build, build.plan.program)  # it follows none of the C's ties
         self.tallies = {name: ErrorTally(criterion) for name, criterion in criteria.items()}
         self.unled_tallies = {name: ErrorTally(criterion) for name, criterion in criteria.items()}
         self.sketchers = {

@@ -46,7 +46,7 @@ class Evidence:
         )
         run = self._runs[worst]
         step = max(run.errors, key=lambda error: error.share).worst_step
-        return run, Inquiry(self.build, self.build.realised, self._fetch(worst), step)
+        return run, Inquiry(self.build, self.build.plan.program, self._fetch(worst), step)
 
     @cached_property
     def blames(self) -> tuple[Blame, ...]:
@@ -68,7 +68,7 @@ class Evidence:
     def formats(self) -> tuple[Format, ...]:
         if self._is_opaque:
             return ()
-        known = self.build, self.build.realised, self._reached
+        known = self.build, self.build.plan.program, self._reached
         pairs = self._inquiry[1].pairs if self._inquiry else {}
         return (*variable_formats(*known), *named_values(*known, pairs))
 

@@ -21,6 +21,7 @@ from qsmith.compiler.analysis.promise import Promise
 from qsmith.compiler.ir.program import Program
 from qsmith.compiler.ir.text import program_text
 from qsmith.compiler.lowering.lower import Lowered
+from qsmith.compiler.lowering.plan import FormatPlan
 from qsmith.errors import FileError
 from qsmith.language.dataset import Dataset
 from qsmith.language.declarations import Spec
@@ -33,7 +34,7 @@ from qsmith.user_cache import cached_build
 class Choice:
     written: Program  # the spec as a real program, before any change of realisation
     realisation: str
-    realised: Program  # the real program that the integer one was lowered from
+    plan: FormatPlan  # with the real program that the integer one was lowered from
     lowered: Lowered
     accuracy: Mapping[str, Accuracy]
     conditions: tuple[str, ...]  # what the proved bounds assume
@@ -62,7 +63,7 @@ def remembered(
         found.append(choice := search())
         # With each node after its arguments, pickling does not recurse along a long chain.
         in_order = [
-            list(p.nodes()) for p in (choice.written, choice.realised, choice.lowered.program)
+            list(p.nodes()) for p in (choice.written, choice.plan.program, choice.lowered.program)
         ]
         with (folder / "choice").open("wb") as file:
             _Pickler(file, shared).dump((in_order, choice))

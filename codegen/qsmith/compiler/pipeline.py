@@ -198,7 +198,7 @@ def _choice(
     return Choice(
         written.program,
         chosen.realisation,
-        chosen.study.program,
+        chosen.plan,
         lowered,
         accuracy,
         conditions,

@@ -248,7 +248,7 @@ class Factors:
         _require_shape(F, "prediction's F", (self._size, self._size))
         spread, noise = self._noise_factors(Q)
         sources = np.flatnonzero(noise) if isinstance(noise, np.ndarray) else np.arange(self._size)
-        if self._is_small and _suits_rank_one(F, sources):
+        if self._is_small and _suits_rank_one(F, sources.tolist()):
             self._s.U = np.triu(F + F @ self._upper, 1) / F.diagonal()
             self._s.D = self._s.D * F.diagonal() ** 2
             for k in sources:
@@ -305,7 +305,7 @@ class Factors:
 
 
 def _suits_rank_one(F: Any, sources: Sequence[int]) -> bool:
-    """Whether F keeps U triangular, and adding each source of noise by itself is then the less work.
+    """Whether F keeps U triangular, and it is then less work to add each source of noise alone.
 
     Each of `sources` is the last state that one moves. Work is counted in products.
     """

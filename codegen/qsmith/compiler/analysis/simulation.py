@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import contextvars
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
+import joblib
 import numpy as np
 from numpy.typing import NDArray
 
@@ -37,7 +40,11 @@ from qsmith.templating import render
 # Builds C files on this computer, and gives cffi's FFI and library for the declarations.
 Loader = Callable[[Mapping[str, str], str], tuple[Any, Any]]
 
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
 MEASURES = 5
+_MOST_THREADS = 8  # beyond which Python's share of the work sets the pace
 # The machine's own instructions, and then one for each operation that says how it is done there.
 _COMPUTED = {name: op.twin for name, op in OPERATIONS.items() if op.twin}
 _OPERATIONS = ["JUMP", "IF", "BREAK", "NEXT", "FOR", "INDEX", "LOAD", "STORE", "SUM", "PAIR"]
@@ -65,6 +72,13 @@ def _structure(ffi: Any, ctype: str, fields: Mapping[str, Any]) -> Any:
         for name, value in fields.items()
     }
     return ffi.new(f"{ctype} *", values)
+
+
+def side_by_side(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+    """A map on every core, for work that is mostly runs of a twin, which hold no lock."""
+    contexts = [contextvars.copy_context() for _ in items]  # with NumPy's errors to ignore
+    with ThreadPoolExecutor(min(joblib.cpu_count(), _MOST_THREADS)) as threads:
+        return list(threads.map(lambda context, x: context.run(function, x), contexts, items))
 
 
 def _bits(constant: Number) -> int:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from qsmith.compiler.backend.interface import Interface
 from qsmith.compiler.ir.program import Kind, Node, Op, Program, Role, walk
-from qsmith.compiler.lowering.costs import BYTES_PER_INSTRUCTION, INSTRUCTION_BYTES, Costs
+from qsmith.compiler.lowering.costs import Costs
 from qsmith.language.flags import Flag
 from qsmith.targets import Target
 
@@ -59,8 +59,7 @@ def check_ahead(program: Program, interface: Interface, target: Target | None) -
 
 def _repays_a_second_copy(program: Program, costs: Costs, registers: int) -> bool:
     """The step has to be short of registers, and the time saved has to be worth the flash."""
-    flash, saved = INSTRUCTION_BYTES * costs.total(program), costs.limit + _SPILL
-    is_cheap = flash <= BYTES_PER_INSTRUCTION * saved
+    is_cheap = costs.in_flash(costs.total(program)) <= costs.limit + _SPILL
     return is_cheap and _most_live_words(program) + _HELD_THROUGHOUT > registers
 
 

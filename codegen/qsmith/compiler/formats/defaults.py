@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from qsmith.compiler.analysis.simulation import Margin, Recording, Twin
+from qsmith.compiler.analysis.simulation import Margin, Recording, Twin, side_by_side
 from qsmith.compiler.ir.program import Role
 from qsmith.language.signal import Floats
 
@@ -37,8 +37,8 @@ class LocalNoise(NamedTuple):
 
 def local_noise(twin: Twin, runs: Sequence[Recording], periods: Floats) -> LocalNoise:
     """Decisions are held as they were, and each recording counts the same."""
-    sizes, deviations = [], []
-    for whole in runs:
+
+    def sampled(whole: Recording) -> tuple[Floats, Floats]:
         recording = Recording(whole.inputs[:_LONGEST], whole.memory)
         spread = np.zeros((len(recording), twin.sizes[Role.OUTPUT]))
         outputs = twin.run(
@@ -51,8 +51,9 @@ def local_noise(twin: Twin, runs: Sequence[Recording], periods: Floats) -> Local
         )
         count = _SAMPLED if twin.sizes[Role.STATE] else len(recording)
         rows = (2 * np.arange(count) + 1) * len(recording) // (2 * count)
-        sizes.append(abs(outputs[rows]))
-        deviations.append(spread[rows] / _LARGEST_OF_COPIES)
+        return abs(outputs[rows]), spread[rows] / _LARGEST_OF_COPIES
+
+    sizes, deviations = zip(*side_by_side(sampled, runs), strict=True)
     return LocalNoise(np.vstack(sizes), np.vstack(deviations))
 
 

@@ -13,7 +13,6 @@ from qsmith.compiler.analysis.ranges import failed_claims
 from qsmith.compiler.ir.arithmetic import POINT, normalised
 from qsmith.compiler.ir.program import Kind, Number, Program, Role, Variable
 from qsmith.compiler.ir.rewrite import without_dead_code
-from qsmith.compiler.lowering.costs import BYTES_PER_INSTRUCTION, INSTRUCTION_BYTES
 from qsmith.compiler.lowering.interpreter import Interpreter
 from qsmith.compiler.lowering.lower import Lowered
 from qsmith.compiler.lowering.plan import FormatPlan
@@ -52,7 +51,7 @@ def settling(lowered: Lowered, plan: FormatPlan) -> Lowered | None:
     except NotConstantError:
         return None
     test = costs.total(Program(settled_test(settled, program.ports[0].source), ()))
-    flash = INSTRUCTION_BYTES * (costs.total(short) + test) / BYTES_PER_INSTRUCTION
+    flash = costs.in_flash(costs.total(short) + test)
     # The test adds to the worst case.
     if sum(map(costs.of, folder.folded)) <= test + flash:
         return None

@@ -15,7 +15,7 @@ from qsmith.compiler.analysis.guide import Guide, Ranges, Weight, coarse
 from qsmith.compiler.analysis.memory import Memory, accumulating
 from qsmith.compiler.analysis.ranges import derive_ranges, is_finite
 from qsmith.compiler.analysis.repeats import repeats_in
-from qsmith.compiler.analysis.simulation import MEASURES, Twin
+from qsmith.compiler.analysis.simulation import MEASURES, Twin, side_by_side
 from qsmith.compiler.formats import survey
 from qsmith.compiler.formats.goals import Goals
 from qsmith.compiler.formats.trial import Case
@@ -100,12 +100,16 @@ class Study:
         self, goals: Goals, cases: Sequence[Case], share: Floats, peaks: Floats
     ) -> None:
         """`share` is the part of each element's tolerance that is left for the arithmetic."""
-        for case in cases:
+        twin, margins = self.twin, goals.promise.margins
+
+        def own_peaks(case: Case) -> Floats:
             assert case.allowed is not None
-            recording, shares = self.twin.afresh(case.inputs), 1 / (case.allowed * share)
-            survey.raise_peaks(
-                self.twin, recording, shares, goals.aims, goals.promise.margins, peaks
-            )
+            found, shares = np.zeros_like(peaks), 1 / (case.allowed * share)
+            survey.raise_peaks(twin, twin.afresh(case.inputs), shares, goals.aims, margins, found)
+            return found
+
+        for found in side_by_side(own_peaks, cases):
+            np.maximum(peaks, found, out=peaks)
 
     def weights(self, goals: Goals) -> dict[Key, Weight]:
         """A study serves one set of goals, and takes in each case once."""

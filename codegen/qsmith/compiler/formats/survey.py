@@ -10,7 +10,7 @@ import numpy as np
 
 from qsmith.compiler.analysis.guide import Ranges, Weight, coarse
 from qsmith.compiler.analysis.ranges import is_finite
-from qsmith.compiler.analysis.simulation import Following, Margin, Recording, Twin
+from qsmith.compiler.analysis.simulation import Following, Margin, Recording, Twin, side_by_side
 from qsmith.compiler.analysis.stability import unbounded_states
 from qsmith.compiler.ir import intervals
 from qsmith.compiler.ir.decisions import UNDECIDED
@@ -30,9 +30,13 @@ def recordings(twin: Twin, datasets: Sequence[Dataset]) -> list[Recording]:
 
 
 def seen_ranges(twin: Twin, runs: Sequence[Recording]) -> dict[Node | Variable, Interval]:
-    lowest, highest = np.full(len(twin.nodes), np.inf), np.full(len(twin.nodes), -np.inf)
-    for recording in runs:
-        twin.run(recording, lowest=lowest, highest=highest)
+    def ends(recording: Recording) -> Floats:
+        found = np.full((2, len(twin.nodes)), [[np.inf], [-np.inf]])
+        twin.run(recording, lowest=found[0], highest=found[1])
+        return found
+
+    each = np.reshape(side_by_side(ends, runs), (len(runs), 2, len(twin.nodes)))
+    lowest, highest = each[:, 0].min(0, initial=np.inf), each[:, 1].max(0, initial=-np.inf)
     seen: dict[Node | Variable, Interval] = {}
     for node, lo, hi in zip(twin.nodes, lowest.tolist(), highest.tolist(), strict=True):
         if lo <= hi or lo == -math.inf:

@@ -6,11 +6,12 @@ import copy
 import dataclasses
 import functools
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from qsmith.compiler.analysis.error_bounds import LinearView
 from qsmith.compiler.analysis.parameters import Invariance, has_parameters
 from qsmith.compiler.analysis.ranges import is_finite
+from qsmith.compiler.analysis.simulation import side_by_side
 from qsmith.compiler.formats.goals import Goals
 from qsmith.compiler.formats.judge import Candidate, Judge
 from qsmith.compiler.formats.search import Search
@@ -41,11 +42,11 @@ class Tuning:
         self.judge = Judge(written, target, goals)
         self.given: list[Case] = []  # whole, before the promise's exceptions are cut from them
 
-    def add(self, cases: Iterable[Case]) -> None:
-        for case in cases:
-            self.given.append(case)
-            if admitted := self.judge.referee.admitted(case):
-                self.written.data.cases.append(admitted)
+    def add(self, cases: Sequence[Case]) -> None:
+        self.given += cases
+        self.written.data.cases.extend(
+            filter(None, side_by_side(self.judge.referee.admitted, cases))
+        )
 
     def with_goals(self, goals: Goals, view: LinearView | None = None) -> Tuning:
         """A tuning for other goals on the same data. `view` is given if the program changes too."""

@@ -9,7 +9,7 @@ from __future__ import annotations
 import dataclasses
 import enum
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -17,14 +17,15 @@ import numpy as np
 from qsmith.compiler.ir.array_graph import ArrayGraph, ArrayNode, Form, Region
 from qsmith.compiler.ir.program import Block, Kind, Node, Op, Program, Variable
 from qsmith.language.curves import Curve
-from qsmith.language.source import Source
 
 _MOST_LISTED = 8  # numbers; a longer list is shown by its digest
 _INDENT = "  "
 
+Notes = Mapping[Node | Variable, str]  # to print at the ends of their lines
 
-def program_text(program: Program, sources: bool = False) -> str:
-    printer = _Printer(sources)
+
+def program_text(program: Program, sources: bool = False, notes: Notes | None = None) -> str:
+    printer = _Printer(sources, notes)
     parts = {"step": program} | {point.name: entry for point, entry in program.entries.items()}
     lines = [line for name, part in parts.items() for line in printer.program(name, part)]
     return "\n".join([*printer.declarations, *lines, ""])
@@ -76,13 +77,16 @@ def _type(item: Node | Variable) -> str:
 
 
 class _Printer:
-    def __init__(self, sources: bool) -> None:
+    def __init__(self, sources: bool, notes: Notes | None = None) -> None:
         self.declarations: list[str] = []
-        self._sources = sources
+        self._sources, self._notes = sources, notes or {}
         self._numbers: dict[Node | ArrayNode, int] = {}
         self._names: dict[object, str] = {}
 
-    def _source(self, source: Source) -> str:
+    def _remark(self, item: Node | Variable | ArrayNode) -> str:
+        if not isinstance(item, ArrayNode) and item in self._notes:
+            return f"  # {self._notes[item]}"
+        source = item.source
         facts = source.heading, source.target, *["implicit"] * source.is_implicit
         return f"  # {' '.join(map(repr, facts))}" if self._sources else ""
 
@@ -104,7 +108,7 @@ class _Printer:
             self._names[item] = name
             if isinstance(item, Variable):
                 rest = _other_fields(item, "name role kind source element lo hi dtype is_long")
-                rest += self._source(item.source)
+                rest += self._remark(item)
                 self.declarations.append(f"{name}: {_type(item)}{rest}")
             elif isinstance(item, Curve):
                 table = _digest(repr(item.table.precise.coefficients.tolist()))
@@ -133,7 +137,7 @@ class _Printer:
             if node.kind is not Kind.NONE:
                 text = f"{self._value(node)}: {_type(node)} = {text}"
             text += _other_fields(node, f"{shown} variable curve counter blocks")
-            yield text + self._source(node.source)
+            yield text + self._remark(node)
             for i, inner in enumerate(node.blocks):
                 yield from ["else"] * i + _indented(self._block(inner))
 
@@ -144,7 +148,7 @@ class _Printer:
             if detail is not None:
                 args.append(self._declared(detail) if isinstance(detail, Curve) else _plain(detail))
             text = f"{self._typed(node)} = {node.op.name.lower()} {', '.join(args)}"
-            yield text + self._source(node.source)
+            yield text + self._remark(node)
             for inner in node.regions:
                 yield from _indented(self.region(inner))
         yield f"gives {', '.join(map(self._value, region.results))}".rstrip()

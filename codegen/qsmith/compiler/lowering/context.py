@@ -7,8 +7,7 @@ from collections.abc import Iterable
 
 from qsmith.compiler.ir import intervals
 from qsmith.compiler.ir.arithmetic import SATURATED, WIDE, WORD, scaled_constant
-from qsmith.compiler.ir.program import Node, Op, users
-from qsmith.compiler.lowering.hints import counters, destinations
+from qsmith.compiler.ir.program import Node, Op
 from qsmith.compiler.lowering.integers import IntegerBuilder
 from qsmith.compiler.lowering.numbers import (
     Fixed,
@@ -23,7 +22,6 @@ from qsmith.compiler.lowering.plan import FormatPlan
 from qsmith.compiler.lowering.pricing import MARGIN, OUTPUT_HEADROOM, Prices, Reach
 from qsmith.compiler.lowering.recipes import Multiplier
 from qsmith.compiler.lowering.scales import Key
-from qsmith.compiler.passes.directed_rounding import carriers
 from qsmith.language.flags import Flag
 
 NEGLIGIBLE_BIAS = 1 / 64  # of the tolerance
@@ -35,8 +33,6 @@ class Context(Prices):
     def __init__(self, plan: FormatPlan) -> None:
         super().__init__(plan)
         self.builder = IntegerBuilder(plan.program.ports[0].source, plan.costs)
-        self.carriers = carriers(plan.program)
-        self.users = users(plan.program.body)
         self.values: dict[Node, Number] = {}
         self.unrounded: set[Node] = set()  # those that `lowering.exact` has made
         self.longs: dict[Node, Node] = {}  # those that are in the long format too
@@ -46,8 +42,6 @@ class Context(Prices):
         self.claims: dict[Node, Key] = {}
         self.blame: dict[Key, float] = {}  # the most error that each value adds
         self.is_biased = False
-        self.bound_for = destinations(plan.program)
-        self.counters = counters(plan.program) & plan.scales.steps.keys()
 
     def charge(self, key: Key, error: float) -> None:
         self.blame[key] = self.blame.get(key, 0.0) + error

@@ -60,6 +60,10 @@ class Costs(InstructionCosts):
         found = self.byte_product(a, b, shift)
         return found and (found[0].cycles + min(a.bytes, b.bytes) + 2) / CYCLES_PER_UNIT
 
+    def in_flash(self, instructions: float) -> float:
+        """The instructions a step that the flash for so many is worth."""
+        return INSTRUCTION_BYTES * instructions / BYTES_PER_INSTRUCTION
+
     def of(self, node: Node) -> float:
         cost = node.op.cost
         if cost is NotImplemented:

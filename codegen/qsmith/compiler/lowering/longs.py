@@ -10,7 +10,7 @@ from qsmith.compiler.ir.long_numbers import MOST, encoded
 from qsmith.compiler.ir.program import Kind, Node, Op, Role, Variable
 from qsmith.compiler.lowering.context import Context
 from qsmith.compiler.lowering.numbers import Fixed, Number, Scaled, fit
-from qsmith.compiler.lowering.pricing import OUTPUT_HEADROOM, Reach
+from qsmith.compiler.lowering.pricing import OUTPUT_HEADROOM, Prices, Reach
 from qsmith.compiler.lowering.scales import Key
 from qsmith.language.curves import Reduction
 from qsmith.language.flags import Flag
@@ -18,15 +18,15 @@ from qsmith.language.flags import Flag
 _MOST_STORED = encoded(2.0**MAX_EXPONENT)
 
 
-def _is_worth_it(cx: Context, key: Key) -> bool:
-    if not cx.policy.allows_long or cx.is_exact(key) or key in cx.carriers:
+def _is_worth_it(prices: Prices, key: Key) -> bool:
+    if not prices.policy.allows_long or prices.is_exact(key) or key in prices.carriers:
         return False
-    return cx.weight(key).relative * cx.policy.long_premium * 2**-30 > cx.costs.long_mul
+    return prices.weight(key).relative * prices.policy.long_premium * 2**-30 > prices.costs.long_mul
 
 
-def long_variable(cx: Context, variable: Variable) -> Variable | None:
+def long_variable(prices: Prices, variable: Variable) -> Variable | None:
     """64 static bits are cheaper for a total, and do not lose what is added to a large one."""
-    if variable in cx.totals or not _is_worth_it(cx, variable):
+    if variable in prices.totals or not _is_worth_it(prices, variable):
         return None
     initial = tuple(encoded(n) for n in variable.initial if not isinstance(n, tuple))
     return dataclasses.replace(

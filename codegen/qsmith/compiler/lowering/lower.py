@@ -29,7 +29,6 @@ from qsmith.compiler.lowering.exact_bounds import require_exact_bounds
 from qsmith.compiler.lowering.longs import (
     fit_to_store,
     is_long,
-    long_variable,
     lower_long,
     noted_long,
 )
@@ -37,12 +36,11 @@ from qsmith.compiler.lowering.machine_integers import integer_to_store, lower_in
 from qsmith.compiler.lowering.numbers import Fixed, Number, Scaled, excess_bits
 from qsmith.compiler.lowering.outputs import Outputs
 from qsmith.compiler.lowering.plan import FormatPlan
-from qsmith.compiler.lowering.pricing import Reach
 from qsmith.compiler.lowering.products import lower_product, lower_root
 from qsmith.compiler.lowering.scales import Key, choose_scales
 from qsmith.compiler.lowering.schedule import scheduled
+from qsmith.compiler.lowering.storage import choose_storage
 from qsmith.compiler.lowering.sums import lower_sum
-from qsmith.compiler.lowering.variables import choose_format, count_type, integer_variable
 from qsmith.compiler.passes.configuration import with_configure
 from qsmith.compiler.passes.machine_integers import has_integers
 from qsmith.compiler.passes.rearranging import rearranged
@@ -193,32 +191,12 @@ class _Lowering:
         given: Mapping[Variable, Variable],
     ) -> None:
         self.spec, self.cx, self.builder = spec, cx, cx.builder
-        self.formats = dict(given)
-        self.reaches: dict[Variable, Reach | None] = {
-            real: Reach((v.lo * v.unit, v.hi * v.unit), False) if v.kind is Kind.INTEGER else None
-            for real, v in given.items()
-        }
+        self.formats, self.reaches = choose_storage(cx, program, inputs, given)
         self.outputs = Outputs(spec, program, cx)
         self.faultless: set[Node] = set()
-        stores: dict[Variable, list[Node]] = {}
-        for node in program.nodes():
-            if node.op is Op.STORE:
-                stores.setdefault(node.target, []).append(node)
-        wanted = (v for v in program.variables() if v not in given)
-        for variable in sorted(wanted, key=lambda v: v.role is Role.LOCAL):
-            if variable.kind is Kind.BOOL:
-                self.formats[variable] = variable
-            elif variable.dtype:
-                ends = int(variable.lo), int(variable.hi)
-                self.formats[variable] = integer_variable(variable, *ends, 1.0)
-            elif variable.role is Role.INPUT:
-                ends = count_type(inputs[variable.name])
-                self.formats[variable] = integer_variable(variable, *ends, 1.0)
-            elif variable.role is not Role.OUTPUT and (long := long_variable(cx, variable)):
-                self.formats[variable], self.reaches[variable] = long, None
-            elif variable.role is not Role.OUTPUT:
-                chosen = choose_format(cx, variable, stores.get(variable, []), self.formats)
-                self.formats[variable], self.reaches[variable] = chosen
+        for table in program.variables(Role.TABLE):
+            if table not in given and self.reaches.get(table) and table not in cx.scales.steps:
+                cx.charge(table, self.formats[table].unit / 2)
 
     def block(self, block: Block) -> None:
         cx, builder = self.cx, self.builder

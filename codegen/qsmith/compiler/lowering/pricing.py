@@ -14,10 +14,11 @@ from qsmith.compiler.analysis.ranges import is_finite
 from qsmith.compiler.ir import intervals
 from qsmith.compiler.ir.arithmetic import WIDE, WORD
 from qsmith.compiler.ir.intervals import EVERYTHING, Interval
-from qsmith.compiler.ir.program import Node, Op, Role, Variable, repeats
-from qsmith.compiler.lowering.hints import caps
+from qsmith.compiler.ir.program import Node, Op, Role, Variable, repeats, users
+from qsmith.compiler.lowering.hints import caps, counters, destinations
 from qsmith.compiler.lowering.plan import FormatPlan
 from qsmith.compiler.lowering.scales import Key
+from qsmith.compiler.passes.directed_rounding import carriers
 
 MARGIN = 1 / 16  # on a derived range, for the errors of rounding
 OUTPUT_HEADROOM = 64
@@ -58,6 +59,9 @@ class Prices:
         )
         in_step = (node for node in plan.program.nodes() if node not in self.invariant)
         self._used_by_step = {arg for node in in_step for arg in node.args}
+        self.users, self.bound_for = users(plan.program.body), destinations(plan.program)
+        self.carriers = carriers(plan.program)
+        self.counters = counters(plan.program) & plan.scales.steps.keys()
         self.caps = caps(plan.program, plan.guide.derived)
         self.totals = {key: total for total in self.scales.integrators for key in total.carriers}
         self.drifts: dict[Key, float] = {}  # the price of an error that is added up for ever

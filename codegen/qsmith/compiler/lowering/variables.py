@@ -9,9 +9,8 @@ from collections.abc import Mapping
 from qsmith.compiler.ir.arithmetic import LOOSE_SUM, MAX_EXPONENT, WIDE, WORD, scaled_constant
 from qsmith.compiler.ir.program import Kind, Node, Op, Role, Variable, unclamped
 from qsmith.compiler.ir.types import INT64, fixed_type
-from qsmith.compiler.lowering.context import Context
 from qsmith.compiler.lowering.numbers import SHORT, fit, inward
-from qsmith.compiler.lowering.pricing import WIDE_COST, Reach
+from qsmith.compiler.lowering.pricing import WIDE_COST, Prices, Reach
 from qsmith.language.signal import Signal
 
 _WIDE_COST = 30  # the instructions that a 64-bit variable adds, with its sums and its readers
@@ -36,48 +35,52 @@ def integer_variable(variable: Variable, lo: int, hi: int, unit: float) -> Varia
 
 
 def choose_format(
-    cx: Context, variable: Variable, stores: list[Node], known: Mapping[Variable, Variable]
+    prices: Prices, variable: Variable, stores: list[Node], known: Mapping[Variable, Variable]
 ) -> tuple[Variable, Reach | None]:
     """The integer variable, and the range that stores must keep to if it is static."""
-    base, price = cx.scales.bases[variable], cx.weight(variable)
+    base, price = prices.scales.bases[variable], prices.weight(variable)
     reaches = (
-        [cx.reach(variable)]
-        if variable in cx.caps
-        else [cx.derived(variable), cx.measured(variable)]
+        [prices.reach(variable)]
+        if variable in prices.caps
+        else [prices.derived(variable), prices.measured(variable)]
     )
     options: list[tuple[float, Reach, float]] = []
     for reach in filter(None, dict.fromkeys(reaches)):
         cost = 0.0 if reach.derived else _LOOSE_COST
-        step = cx.scales.steps.get(variable) or _step_of_terms(variable, stores, known)
-        may_be_wide = variable in cx.counters or cx.wants_every_bit(variable)
+        step = prices.scales.steps.get(variable) or _step_of_terms(variable, stores, known)
+        may_be_wide = variable in prices.counters or prices.wants_every_bit(variable)
         if step and reach.magnitude <= (WIDE >> 4 if may_be_wide else WORD) * step:
             options.append((cost - 1, reach, step))
         if variable.role is Role.TABLE:
             sizes = [(0, SHORT, 1.0), (2, WORD, 1.0)]
         else:
-            room = _room_before_clamp(cx, reach, stores)
+            room = _room_before_clamp(prices, reach, stores)
             sizes = [(1, SHORT, 1.0), (2, WORD, room), (_WIDE_COST, WIDE >> 4, room)]
-            if cx.costs.multiplies_bytes:  # each byte takes time in all that uses it
-                three = [(2 - _BYTE_COST, 2**23 - 1, room)] * cx.policy.allows_24_bits
+            if prices.costs.multiplies_bytes:  # each byte takes time in all that uses it
+                three = [(2 - _BYTE_COST, 2**23 - 1, room)] * prices.policy.allows_24_bits
                 sizes[:1] = [(2 - 2 * _BYTE_COST, SHORT, 1.0), *three]
             # Its start or its bounds are off the grid, or its range is too wide for its step.
-            if _adds_counts(cx, variable) and (not step or reach.magnitude > (WIDE >> 4) * step):
+            if _adds_counts(prices, variable) and (
+                not step or reach.magnitude > (WIDE >> 4) * step
+            ):
                 sizes = [(_WIDE_COST, WIDE >> 1, room)]
         for extra, limit, room in sizes:
             unit = max(step, fit(reach.magnitude * room, base, limit))
             options.append(
                 (cost + extra + price.of_rounding * unit / 2 * (unit > step), reach, unit)
             )
-    scaled_cost = _SCALED_COST + price.relative * 2**-29 if cx.may_scale(variable) else math.inf
+    scaled_cost = _SCALED_COST + price.relative * 2**-29 if prices.may_scale(variable) else math.inf
     cost, chosen, unit = min(options, key=lambda option: option[0], default=(math.inf, None, base))
-    is_static = variable.role is Role.TABLE or variable in cx.counters or variable in cx.carriers
-    is_static |= variable in cx.totals or variable in cx.scales.exact
+    is_static = (
+        variable.role is Role.TABLE or variable in prices.counters or variable in prices.carriers
+    )
+    is_static |= variable in prices.totals or variable in prices.scales.exact
     if chosen is None or (
         not is_static
         and (
-            variable in cx.guide.shrinking
-            or (variable.role is Role.LOCAL and _carries_exponent(cx, variable, stores, known))
-            or _prefers_exponent(cx, variable, chosen, unit, cost, scaled_cost)
+            variable in prices.guide.shrinking
+            or (variable.role is Role.LOCAL and _carries_exponent(prices, variable, stores, known))
+            or _prefers_exponent(prices, variable, chosen, unit, cost, scaled_cost)
         )
     ):
         initial = tuple(
@@ -89,14 +92,12 @@ def choose_format(
         fields["slack"] = LOOSE_SUM * (is_summed and price.relative < 2**24)
         return dataclasses.replace(variable, kind=Kind.SCALED, **fields), None  # type: ignore[arg-type]
     lo, hi = inward(chosen.span, unit)
-    if variable.role is Role.TABLE:
-        cx.charge(variable, unit / 2 * (variable not in cx.scales.steps))
     return integer_variable(variable, min(lo, hi), hi, unit), chosen
 
 
-def _adds_counts(cx: Context, variable: Variable) -> bool:
-    total = cx.totals.get(variable)
-    return total is not None and all(term in cx.scales.exact for _, term in total.terms)
+def _adds_counts(prices: Prices, variable: Variable) -> bool:
+    total = prices.totals.get(variable)
+    return total is not None and all(term in prices.scales.exact for _, term in total.terms)
 
 
 def _step_of_terms(
@@ -117,39 +118,39 @@ def _step_of_terms(
 
 
 def _carries_exponent(
-    cx: Context, local: Variable, stores: list[Node], known: Mapping[Variable, Variable]
+    prices: Prices, local: Variable, stores: list[Node], known: Mapping[Variable, Variable]
 ) -> bool:
     """A branch's result that is a state's new value needs no conversion if it is of that kind."""
     sources = (store.args[0].variable for store in stores)
-    homes = (home for node, home in cx.bound_for.items() if node.variable is local)
+    homes = (home for node, home in prices.bound_for.items() if node.variable is local)
     return any(v in known and known[v].kind is Kind.SCALED for v in (*sources, *homes) if v)
 
 
 def _prefers_exponent(
-    cx: Context, variable: Variable, reach: Reach, unit: float, cost: float, scaled_cost: float
+    prices: Prices, variable: Variable, reach: Reach, unit: float, cost: float, scaled_cost: float
 ) -> bool:
     """64 bits suit a value that gathers small changes; an exponent, one that spans decades.
 
     A product reads only the top 32 bits of a wide value, which is of no use when it is small.
     """
-    if scaled_cost < cost or reach.magnitude <= WORD * unit or not cx.may_scale(variable):
+    if scaled_cost < cost or reach.magnitude <= WORD * unit or not prices.may_scale(variable):
         return scaled_cost < cost
-    readers = [node for node in cx.users if node.op is Op.LOAD and node.target is variable]
+    readers = [node for node in prices.users if node.op is Op.LOAD and node.target is variable]
     factors = [
-        cx.weight(user).operands[user.args.index(node)]
-        for node in (*readers, *(n for n, home in cx.bound_for.items() if home is variable))
-        for user in cx.users.get(node, ())
+        prices.weight(user).operands[user.args.index(node)]
+        for node in (*readers, *(n for n, home in prices.bound_for.items() if home is variable))
+        for user in prices.users.get(node, ())
         if user.op is Op.MUL
     ]
     return scaled_cost < cost + min(sum(factors) * reach.magnitude / WORD, WIDE_COST * len(factors))
 
 
-def _room_before_clamp(cx: Context, reach: Reach, stores: list[Node]) -> float:
+def _room_before_clamp(prices: Prices, reach: Reach, stores: list[Node]) -> float:
     """The sum that updates a variable is cheapest in the same units, before it is clamped."""
     largest = reach.magnitude
     for store in stores:
         value = unclamped(store.args[0])
         if value.op is not Op.CONST:
-            derived = cx.derived(value)
+            derived = prices.derived(value)
             largest = max(largest, derived.magnitude if derived else math.inf)
     return min(largest / reach.magnitude, _MOST_BEFORE_CLAMP) if reach.magnitude else 1.0

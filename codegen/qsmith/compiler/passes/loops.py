@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import dataclasses
+from typing import TYPE_CHECKING
 
 from qsmith.compiler.ir.copying import Copier, Origins, constant, counted_loop, integer_sum, load
 from qsmith.compiler.ir.program import Block, Node, Op, Program, Role, Variable, walk
-from qsmith.compiler.lowering.costs import BYTES_PER_INSTRUCTION, INSTRUCTION_BYTES, Costs
+
+if TYPE_CHECKING:
+    from qsmith.compiler.lowering.costs import Costs
 
 _MOST_COPIES = 8  # of a body; more gain little, and read badly
 _LEAST_GAIN = 1 / 32  # of the step, for which the C is made longer to read
@@ -98,7 +101,7 @@ class _Unroller(Copier):
 
         def gain(copies: int) -> float:
             turns, left = divmod(passes, copies)
-            flash = INSTRUCTION_BYTES * work * (copies + left - 1) / BYTES_PER_INSTRUCTION
+            flash = self._costs.in_flash(work * (copies + left - 1))
             # Twice, since each doubling has to repay the reader as well.
             return (passes - turns) * (self._costs.count + moves) - 2 * flash
 

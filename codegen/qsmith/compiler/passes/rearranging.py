@@ -5,15 +5,19 @@ None of them changes a bit, so what was proved or measured of the program still 
 
 from __future__ import annotations
 
+from typing import TYPE_CHECKING
+
 from qsmith.compiler.ir.copying import Origins
 from qsmith.compiler.ir.program import Program
-from qsmith.compiler.lowering.costs import Costs
 from qsmith.compiler.passes.branch_results import with_states_set_in_arms
 from qsmith.compiler.passes.delay_lines import with_shifts_in_passing
 from qsmith.compiler.passes.loops import with_joined_loops, with_unrolled_loops
 from qsmith.compiler.passes.paired_products import with_paired_products
 from qsmith.compiler.passes.ring_buffers import with_rings, with_running_sums
 from qsmith.compiler.passes.sinking import with_work_in_branches
+
+if TYPE_CHECKING:
+    from qsmith.compiler.lowering.costs import Costs
 
 
 def rearranged(program: Program, costs: Costs, origins: Origins) -> Program:
