@@ -12,6 +12,7 @@ from qsmith.compiler.analysis.ranges import derive_ranges
 from qsmith.compiler.analysis.simulation import Twin
 from qsmith.compiler.formats.survey import rare_arms, seen_ranges
 from qsmith.compiler.ir import intervals
+from qsmith.compiler.ir.arithmetic import Care
 from qsmith.compiler.ir.program import Op, Role, repeats
 from qsmith.compiler.ir.text import program_text
 from qsmith.compiler.real_program import real_program
@@ -180,3 +181,38 @@ def test_quotients_and_roots_are_refined_to_the_tolerance(share):
 
     x = np.arange(1.0, 4097)
     assert_allclose(refined.run({"x": x})["y"], np.sqrt(x + 9000) / (x + 5000), rtol=share)
+
+
+def test_a_parameter_takes_up_the_constants_of_its_product():
+    @qs.estimator(
+        inputs={
+            "current": qs.Signal(-20, 20, resolution=0.01),
+            "volts": qs.Signal(-32, 32, resolution=1 / 512),
+            "ohms": qs.Parameter(0.2, 0.05, 2.0),
+        },
+        tolerance={"emf": 1e-3},
+    )
+    def drop(s, current, volts, ohms):
+        return {"emf": volts - ohms * (current / np.sqrt(3))}
+
+    step = list(drop.build().lowered.shipped.nodes())
+    assert sum(node.op.power == 1 for node in step) == 1
+    assert all(abs(int(weight)).bit_count() == 1 for node in step for weight in node.weights)
+    data = {"current": np.linspace(-20, 20, 41), "volts": np.linspace(32, -32, 41), "ohms": 1.5}
+    wanted = np.round(data["volts"] * 512) / 512 - 1.5 * data["current"] / np.sqrt(3)
+    assert abs(drop.run(data)["emf"] - wanted).max() <= 1e-3
+
+
+def test_a_starting_variance_keeps_a_whole_mantissa():
+    speed = qs.Kalman(
+        qs.Signal(-100, 100, resolution=0.01),
+        **{"F": [[1, 0.1], [0, 1]], "H": [[1, 0]], "Q": [1e-4, 1e-2], "R": 1, "x0": 0, "P0": 10},
+        state_range=([-100, -7], [100, 7]),
+    )
+    start, data = {"x": [0, 0], "variance": [1.234, 5.678]}, {"z": np.full(3, 100.0)}
+    ours, wanted = (speed.run(data, on, start=start) for on in ("host", "reference"))
+    entries = speed.build().lowered.program.entries.values()
+    products = [x for entry in entries for x in entry.nodes() if x.op is Op.SCALED_MUL]
+    assert products
+    assert all(x.value != Care.SHORT for x in products)
+    np.testing.assert_allclose(ours["variance"], wanted["variance"], rtol=1e-2)

@@ -51,6 +51,7 @@ from qsmith.language.flags import Flag
 from qsmith.language.signal import Signal
 
 _PRICE_OF_A_COUNT = 2.0**20  # in an entry point that makes integers: far more than 64 bits cost
+_PRICE_OF_A_SHARE = 2.0**24  # in any entry point: enough that no product takes half a mantissa
 
 
 @dataclass(frozen=True)
@@ -171,7 +172,8 @@ def _lower_entry(
     if has_integers(entry):
         prices = {key: max(price, _PRICE_OF_A_COUNT) for key, price in prices.items()}
     guide = Guide(
-        ranges, {key: Weight(x, x, 0.0, (math.sqrt(x),) * 2) for key, x in prices.items()}
+        ranges,
+        {key: Weight(x, x, _PRICE_OF_A_SHARE, (math.sqrt(x),) * 2) for key, x in prices.items()},
     )
     cx = Context(
         FormatPlan(entry, guide, choose_scales(entry, {}), plan.costs, distrusted=frozenset(ranges))
