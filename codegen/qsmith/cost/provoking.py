@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -64,7 +64,7 @@ class _Inputs:
                 rows[name] = np.where(is_changed, self._hard(old, self._usual[name]), old)
         return rows
 
-    def _hard(self, old: NDArray[np.generic], usual: NDArray[np.generic]) -> NDArray[np.generic]:
+    def _hard(self, old: NDArray[Any], usual: NDArray[Any]) -> NDArray[Any]:
         random = self._random
         shape = old.shape if random.random() < 1 / 2 else old.shape[1:]  # noise, or a held level
         if old.dtype.kind == "b":
