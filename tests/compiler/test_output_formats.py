@@ -8,6 +8,7 @@ import pytest
 
 import qsmith as qs
 from qsmith.compiler.formats import tuning
+from qsmith.compiler.ir.program import Role
 from qsmith.compiler.lowering.lower import lower
 
 ADC = qs.Signal(-2048, 2047, resolution=1)
@@ -71,3 +72,19 @@ def test_elements_that_happen_to_share_a_scale_do_not_share_a_macro():
     each = {"PAIR_OUT_Y_SCALE_0", "PAIR_OUT_Y_SCALE_1"}
     assert macros(0.15) == macros(0.6) == macros(0.3001 * 1.1) == each
     assert macros(0.31, bound=100) == each | {"PAIR_OUT_Y_SCALE"}
+
+
+def test_an_element_whose_range_is_in_doubt_is_checked_although_it_shares_a_format():
+    @qs.estimator(inputs={"x": ADC}, state={"y": np.zeros(2)}, tolerance={"y": 0.1})
+    def pair(s, x):
+        s.y = s.y + 0.1 * (x - s.y)
+        return {"y": s.y}
+
+    plan = pair.build().plan
+    outputs = plan.program.variables(Role.OUTPUT)
+    too_narrow = {**plan.guide.derived, **dict.fromkeys(outputs, (-100.0, 100.0))}
+    plan = dataclasses.replace(plan, guide=dataclasses.replace(plan.guide, derived=too_narrow))
+    assert set(outputs) <= set(lower(pair.spec, plan).claims.values())
+    for output in outputs:
+        doubting = dataclasses.replace(plan, distrusted={output})
+        assert output not in lower(pair.spec, doubting).claims.values()

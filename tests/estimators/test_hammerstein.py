@@ -60,6 +60,7 @@ def plain_filter(x, d, N, M, L, Q, output_error, quantum):
         z = [X[k - 1 - np.arange(M)] @ p for k in window]
         S = np.column_stack([past, z, X[window], np.ones(Q)]).T
         e, prediction = d[window] - S.T @ theta, np.clip(S[:, 0] @ theta, -4, 4)
+        e = np.sign(e) * np.maximum(abs(e) - np.sqrt(quantum) / 4, 0)
         misses[n] = miss = d[n] - prediction
         psi = np.r_[S[: N + M, 0], np.append(1, b) @ X[n - np.arange(M + 1)], 1]
         phi[n] = psi - (shares * a) @ phi[n - lags]

@@ -82,6 +82,25 @@ def test_each_method_is_what_it_says(size):
     assert_allclose(result["gain"], times / NOISE, atol=1e-9)
 
 
+@pytest.mark.parametrize("seed", range(24))
+def test_a_prediction_is_the_same_by_either_method(seed):
+    random = np.random.default_rng(seed)
+    size = int(random.integers(1, 6))
+    F = np.eye(size) * random.uniform(0.5, 1.5, size) + random.normal(size=(size, size)) / 4
+    F = np.triu(F) if seed % 3 else F
+    start, noise = (random.normal(size=(size, random.integers(size + 1))) for _ in range(2))
+    start[random.random(size) < 0.3] = 0  # some states are known exactly
+    P, Q = start @ start.T, noise @ noise.T
+
+    @qs.estimator(inputs={"y": Y}, state={"P": qs.Covariance(P)})
+    def predicted(s, y):
+        s.P.predict(F, Q)
+        return {"P": s.P.matrix()}
+
+    for found in predicted.run({"y": np.zeros(3)}, on="reference")["P"]:
+        assert_allclose(found, P := F @ P @ F.T + Q, atol=1e-9)
+
+
 def test_the_limit_stops_wind_up_and_restart_forgets():
     @qs.estimator(inputs={"y": Y}, state={"P": qs.Covariance([1, 2], limit=[8, 100])})
     def doubling(s, y):

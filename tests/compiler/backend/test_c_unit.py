@@ -35,9 +35,12 @@ def test_each_loop_has_its_count_and_each_statement_its_spec_line(change):
     assert len(texts) == len(module.lines)
     loops = [re.search(r"for \(\w+ \w+ = 0; \w+ < (\d+);", text) for text in texts]
     assert [line.passes for line in module.lines] == [loop and int(loop[1]) for loop in loops]
-    assert {3, 30} <= {line.passes for line in module.lines}  # a kernel's, and the step's
-    (product,) = (line for line in module.lines if line.source and "_table[" in line.text)
-    assert product.source.text.startswith("total = ")
+    steps = {node.hi + 1 for node in roots.build().lowered.shipped.nodes() if node.counter}
+    assert steps
+    assert {3, *steps} <= {line.passes for line in module.lines}  # a kernel's, and the step's
+    products = [line for line in module.lines if line.source and "_table[" in line.text]
+    assert products
+    assert all(line.source.text.startswith("total = ") for line in products)
 
 
 @pytest.mark.parametrize("core", ["cortex-m0", "cortex-m4"])
@@ -49,6 +52,7 @@ def test_just_the_kernels_that_are_worth_it_are_shared(core):
         target=TARGETS[core],
         kernels=with_callees(calls, TARGETS[core]),
         is_compact=True,
+        has_many_limits=False,
     )
     shared = set(re.findall(r"^K_SHARED \w+ k_(\w+)\(", text_of(unit.source()), re.M))
     assert shared - {"shift_far"} == worth_sharing(unit.kernels, {}, unit.target)

@@ -91,8 +91,8 @@ class CUnit:
     def _values(self) -> dict[str, Any]:
         name = self.name
         places = {**self.kernels, **self.step_calls}  # rare callers must not slow the step
-        calls = (self.kernels, {}) if self.is_compact else (places, self.step_runs)
-        shared = worth_sharing(*calls, self.target)
+        runs = {} if self.is_compact else self.step_runs
+        shared = worth_sharing(self.kernels if self.is_compact else places, runs, self.target)
         if self.has_many_limits:  # so the long part of a clamp has one copy already
             shared.discard("limit")
 
