@@ -275,7 +275,7 @@ def test_trims_that_are_parameters_are_worked_out_in_configure(tmp_path):
 def test_float32_is_refused_where_it_would_lose_bits():
     phase = estimator(lambda s, a, word, x: {"y": word + (x * 1e6).astype(np.uint32)})
     with pytest.raises(qs.SpecError, match="lose bits"):
-        float_twin(phase.spec, real_program(phase.spec, counts=False), {})
+        float_twin(phase.spec, real_program(phase.spec, counts=False), {}, phase.build)
 
 
 def long(word):

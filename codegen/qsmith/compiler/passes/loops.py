@@ -11,7 +11,7 @@ from qsmith.compiler.ir.program import Block, Node, Op, Program, Role, Variable,
 if TYPE_CHECKING:
     from qsmith.compiler.lowering.costs import Costs
 
-_MOST_COPIES = 8  # of a body; more gain little, and read badly
+_MOST_COPIES = 4  # of a body; more gain little, and read badly
 _LEAST_GAIN = 1 / 32  # of the step, for which the C is made longer to read
 
 

@@ -108,7 +108,9 @@ def stabilised(a: Any) -> Any:
     """
     held, is_changed = _reflections_held(a)
     # Going there and back would round a stable `a` on every step, and that adds up to a drift.
-    return np.where(is_changed, held, a)
+    kept = np.where(is_changed, held, a)
+    most = _stable_bounds(len(a))  # this changes nothing, but gives the outputs a derived range
+    return np.clip(kept, -most, most)
 
 
 def _reflections_held(a: Any) -> tuple[Any, Any]:
