@@ -47,20 +47,13 @@ _TYPES = {
 }
 
 
-class _Typed:
-    """What a variable and a node share."""
-
-    kind: Kind
-    dtype: IntegerType | None
+class Bounded:
     lo: float
     hi: float
-    is_long: bool
 
     @property
-    def type(self) -> Type:
-        if self.dtype and self.kind in (Kind.INTEGER, Kind.REAL):
-            return self.dtype
-        return types.LONG if self.is_long else _TYPES.get(self.kind) or self.counts
+    def magnitude(self) -> float:
+        return max(-self.lo, self.hi)
 
     @property
     def counts(self) -> FixedType:
@@ -70,6 +63,28 @@ class _Typed:
     @property
     def is_wide(self) -> bool:
         return self.counts.is_wide
+
+
+@dataclass(frozen=True)
+class Bounds(Bounded):
+    """A value's bounds alone, to compare and to keep without the program that it is in."""
+
+    lo: float
+    hi: float
+
+
+class _Typed(Bounded):
+    """What a variable and a node share."""
+
+    kind: Kind
+    dtype: IntegerType | None
+    is_long: bool
+
+    @property
+    def type(self) -> Type:
+        if self.dtype and self.kind in (Kind.INTEGER, Kind.REAL):
+            return self.dtype
+        return types.LONG if self.is_long else _TYPES.get(self.kind) or self.counts
 
 
 @dataclass(frozen=True, eq=False)
@@ -155,10 +170,6 @@ class Node(_Typed):
     def index(self) -> Node | None:
         """The index of a LOAD or a STORE, or None if its variable is no buffer."""
         return self.args[-1] if self.target.length else None
-
-    @property
-    def magnitude(self) -> float:
-        return max(-self.lo, self.hi)
 
     @property
     def terms(self) -> list[tuple[float, Node]]:

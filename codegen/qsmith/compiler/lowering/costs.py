@@ -25,6 +25,11 @@ class Costs(InstructionCosts):
         self.multiplies_pairs, self.most_added = target.multiplies_pairs, target.most_added
         self.long_mul: float = 10 * self.multiply + 11 * self.wide_round
 
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Costs) and vars(self) == vars(other)
+
+    __hash__ = InstructionCosts.__hash__
+
     def times(self, factor: int) -> int:
         """A 32-bit product with a constant that is not a power of two."""
         digits = (abs(factor) ^ 3 * abs(factor)).bit_count()  # in its non-adjacent form

@@ -69,13 +69,13 @@ class IntegerBuilder(Builder):
             return self.sum(((int(w) >> -left, arg) for w, arg in x.terms), int(x.number) >> -left)
         if 2 * x.magnitude <= 1 << -left:
             return self.constant(0)
-        if _is_entry(x):
+        if is_entry(x):
             return self.load(self._rounded_table(x.target, -left), x.index)
         self.roundings.setdefault(x, set()).add((-left, False))
         return self.bounded(Op.ROUND, x, own=-left)
 
     def has_rounded(self, x: Node, shift: int, down: bool = False) -> bool:
-        return (shift, down) in self.roundings.get(x, ()) or (_is_entry(x) and not down)
+        return (shift, down) in self.roundings.get(x, ()) or (is_entry(x) and not down)
 
     def _rounded_table(self, table: Variable, shift: int) -> Variable:
         lo, hi, *entries = (round_shift(n, shift) for n in (table.lo, table.hi, *table.initial))
@@ -317,7 +317,7 @@ def _is_multiple(x: Node, shift: int) -> bool:
     return is_plain and not any(w % (1 << shift) for w in (*x.weights, x.number))
 
 
-def _is_entry(x: Node) -> bool:
+def is_entry(x: Node) -> bool:
     """Whether the value is a table's entry, which can be rounded ahead of time."""
     return x.op is Op.LOAD and x.target.role is Role.TABLE and not x.dtype
 

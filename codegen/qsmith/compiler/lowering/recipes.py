@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+import functools
 import itertools
 import math
 from collections.abc import Iterator
@@ -10,11 +11,11 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from qsmith.compiler.ir.arithmetic import WORD
-from qsmith.compiler.ir.program import Node, Op
+from qsmith.compiler.ir.program import Bounds, Node, Op
 from qsmith.compiler.ir.types import fixed_type
 from qsmith.compiler.lowering import whole_bytes
 from qsmith.compiler.lowering.costs import Costs
-from qsmith.compiler.lowering.integers import IntegerBuilder
+from qsmith.compiler.lowering.integers import IntegerBuilder, is_entry
 from qsmith.compiler.lowering.numbers import SHORT, excess_bits, fit, shift_between
 
 _LEAST_PIECE = 2  # instructions
@@ -61,55 +62,23 @@ def _room(magnitude: float, limit: int) -> int:
 
 
 @dataclass(frozen=True)
-class Multiplier:
-    builder: IntegerBuilder
+class _Operand:
+    """All that the pieces and their costs depend on. It has no price, so all prices share them."""
+
+    x: Bounds
+    roundings: frozenset[tuple[int, bool]]  # that the program has of x already
+    is_entry: bool
     costs: Costs
-    x: Node
-    rounding_price: float  # instructions that one count of rounding error is worth
-    miss_price: float  # and an error of one in the constant
-    wide: bool  # whether the result has 64 bits
-    may_truncate: bool  # whether a bias of half a count is nothing beside the tolerance
-    buys_bias: bool  # whether any shift may truncate, at the price of the larger error
-    _rests: dict[tuple[float, int], Recipe] = field(default_factory=dict)
+    wide: bool
+    may_truncate: bool
 
-    def loss(self, recipe: Recipe) -> float:
-        return self.rounding_price * recipe.rounding + self.miss_price * abs(recipe.miss)
+    def options(self, constant: float, ways: tuple[bool, ...], most: int | None) -> list[Recipe]:
+        """The first `most` pieces, of which two are shifts, each floored in these `ways`."""
+        pieces = itertools.islice(self._pieces(constant), most)
+        return [self._priced(p._replace(floors=way), constant) for p in pieces for way in ways]
 
-    def score(self, recipe: Recipe) -> float:
-        return recipe.cost + self.loss(recipe)
-
-    def best(self, constant: float, depth: int = 3) -> Recipe:
-        """The best single piece, or a piece followed by the best for what it misses."""
-        pieces = self._pieces(constant)
-        if shift_between(abs(constant)) is not None:  # nothing beats a shift
-            pieces = itertools.islice(pieces, 2)
-        ways = (False, True) if self.buys_bias and not self.wide else (False,)
-        options = [self._priced(p._replace(floors=way), constant) for p in pieces for way in ways]
-        sums = [] if self.costs.has_multiplier else [self._shifts(constant, way) for way in ways]
-        best = min([Recipe((), 0, 0.0, constant), *options, *sums], key=self.score)
-        starts = [option for option in options if option.miss]
-        # A shift leaves the most to do, but costs least: x - 0.02·x beats 0.98·x.
-        shifts = [option for option in starts if abs(option.pieces[0].factor) == 1]
-        few = 2 * len(ways)
-        for start in (*shifts[:few], *sorted(starts, key=self.score)[:few]) if depth > 1 else ():
-            if start.cost + _LEAST_PIECE + self.rounding_price * start.rounding >= self.score(best):
-                continue
-            if (start.miss, depth) not in self._rests:
-                self._rests[start.miss, depth] = self.best(start.miss, depth - 1)
-            best = min(best, start.then(self._rests[start.miss, depth]), key=self.score)
-        return best
-
-    def _shifts(self, constant: float, floors: bool) -> Recipe:
-        """A sum of shifts of x: the constant's signed digits, for as long as each repays itself."""
-        best = total = Recipe((), 0, 0.0, constant)
-        for _ in range(_MOST_DIGITS):
-            pieces = itertools.islice(self._pieces(total.miss), 2)
-            digits = [self._priced(p._replace(floors=floors), total.miss) for p in pieces]
-            if not digits:
-                break
-            total = total.then(min(digits, key=lambda digit: abs(digit.miss)))
-            best = min(best, total, key=self.score)
-        return best
+    def _has_rounded(self, shift: int, down: bool) -> bool:
+        return (shift, down) in self.roundings or (self.is_entry and not down)
 
     def _pieces(self, constant: float) -> Iterator[Piece]:
         size, sign = abs(constant), 1 if constant > 0 else -1
@@ -124,7 +93,7 @@ class Multiplier:
         bits, least = int(self.x.magnitude).bit_length(), excess_bits(self.x.magnitude)
         balanced = (bits - 16, (bits - exponent) // 2)
         cuts = {0, *(middle + i for middle in balanced for i in (-2, -1, 0, 1))}
-        cuts |= {cut for cut, _ in self.builder.roundings.get(self.x, ())}
+        cuts |= {cut for cut, _ in self.roundings}
         for cut in sorted(cut for cut in cuts if least <= cut < bits):
             scaled, reach = math.ldexp(constant, cut), (int(self.x.magnitude) >> cut) + bool(cut)
             up = _room(abs(scaled), max(1, WORD // reach))
@@ -152,7 +121,7 @@ class Multiplier:
     def _byte_pieces(self, constant: float) -> Iterator[Piece]:
         """Each width of x by each width of factor, with a shift by whole bytes in the product."""
         cuts = whole_bytes.cuts_of(self.x)
-        done = (cut for cut, _ in self.builder.roundings.get(self.x, ()) if cut > cuts[0])
+        done = (cut for cut, _ in self.roundings if cut > cuts[0])
         for cut in sorted({*cuts, *done}):
             scaled, reach = math.ldexp(constant, cut), (int(self.x.magnitude) >> cut) + bool(cut)
             for limit in whole_bytes.FACTOR_LIMITS:
@@ -172,8 +141,8 @@ class Multiplier:
     def _cost_by_bytes(self, piece: Piece) -> float:
         costs, (method, before, factor, within, after, floors) = self.costs, piece
         cost, x = 3.0 if self.wide else 1.0, whole_bytes.type_after(self.x, before)
-        if before and not self.builder.has_rounded(self.x, before, self._truncates(piece)):
-            cost += costs.shifting(self.x.counts, before, not self._truncates(piece))
+        if before and not self._has_rounded(before, self.truncates(piece)):
+            cost += costs.shifting(self.x.counts, before, not self.truncates(piece))
         if method is Method.PLAIN and after >= 0 and not self.wide:  # one weight in the sum
             weight = abs(factor) << after
             return cost + (costs.weighting(x, weight) if weight > 1 else 0.0)
@@ -192,8 +161,8 @@ class Multiplier:
         costs, (method, before, factor, within, after, floors) = self.costs, piece
         cost, rounding = 3.0 if self.wide else 1.0, 0.0
         if before:
-            truncates = self._truncates(piece)
-            if not self.builder.has_rounded(self.x, before, truncates):
+            truncates = self.truncates(piece)
+            if not self._has_rounded(before, truncates):
                 rounds = costs.shift if truncates else costs.round
                 cost += costs.wide_round if self.x.is_wide else rounds
             rounding += abs(math.ldexp(piece.multiplier, before)) / (1 if floors else 2)
@@ -217,10 +186,68 @@ class Multiplier:
         miss = constant - piece.multiplier
         return Recipe((piece,), cost, rounding, miss if abs(miss) > 1e-12 * abs(constant) else 0.0)
 
-    def _truncates(self, piece: Piece) -> bool:
+    def truncates(self, piece: Piece) -> bool:
         """Only a shift straight into the result's units, since a factor would enlarge the bias."""
         is_shift = abs(piece.factor) == 1 and not piece.within and not piece.after
         return piece.floors or (self.may_truncate and is_shift)
+
+
+_options = functools.lru_cache(2**13)(_Operand.options)
+
+
+@dataclass(frozen=True)
+class Multiplier:
+    builder: IntegerBuilder
+    costs: Costs
+    x: Node
+    rounding_price: float  # instructions that one count of rounding error is worth
+    miss_price: float  # and an error of one in the constant
+    wide: bool  # whether the result has 64 bits
+    may_truncate: bool  # whether a bias of half a count is nothing beside the tolerance
+    buys_bias: bool  # whether any shift may truncate, at the price of the larger error
+    _rests: dict[tuple[float, int], Recipe] = field(default_factory=dict)
+
+    @functools.cached_property
+    def _operand(self) -> _Operand:
+        x, done = self.x, frozenset(self.builder.roundings.get(self.x, ()))
+        known = self.costs, self.wide, self.may_truncate
+        return _Operand(Bounds(x.lo, x.hi), done, is_entry(x), *known)
+
+    def loss(self, recipe: Recipe) -> float:
+        return self.rounding_price * recipe.rounding + self.miss_price * abs(recipe.miss)
+
+    def score(self, recipe: Recipe) -> float:
+        return recipe.cost + self.loss(recipe)
+
+    def best(self, constant: float, depth: int = 3) -> Recipe:
+        """The best single piece, or a piece followed by the best for what it misses."""
+        most = None if shift_between(abs(constant)) is None else 2  # nothing beats a shift
+        ways = (False, True) if self.buys_bias and not self.wide else (False,)
+        options = _options(self._operand, constant, ways, most)
+        sums = [] if self.costs.has_multiplier else [self._shifts(constant, way) for way in ways]
+        best = min([Recipe((), 0, 0.0, constant), *options, *sums], key=self.score)
+        starts = [option for option in options if option.miss]
+        # A shift leaves the most to do, but costs least: x - 0.02·x beats 0.98·x.
+        shifts = [option for option in starts if abs(option.pieces[0].factor) == 1]
+        few = 2 * len(ways)
+        for start in (*shifts[:few], *sorted(starts, key=self.score)[:few]) if depth > 1 else ():
+            if start.cost + _LEAST_PIECE + self.rounding_price * start.rounding >= self.score(best):
+                continue
+            if (start.miss, depth) not in self._rests:
+                self._rests[start.miss, depth] = self.best(start.miss, depth - 1)
+            best = min(best, start.then(self._rests[start.miss, depth]), key=self.score)
+        return best
+
+    def _shifts(self, constant: float, floors: bool) -> Recipe:
+        """A sum of shifts of x: the constant's signed digits, for as long as each repays itself."""
+        best = total = Recipe((), 0, 0.0, constant)
+        for _ in range(_MOST_DIGITS):
+            digits = _options(self._operand, total.miss, (floors,), 2)
+            if not digits:
+                break
+            total = total.then(min(digits, key=lambda digit: abs(digit.miss)))
+            best = min(best, total, key=self.score)
+        return best
 
     def terms(self, recipe: Recipe) -> Iterator[tuple[int, Node]]:
         """The recipe as whole multiples of values, for the caller to add up."""
@@ -229,7 +256,7 @@ class Multiplier:
             method, before, factor, within, after, floors = piece
             x = (
                 builder.floored(self.x, before)
-                if self._truncates(piece)
+                if self._operand.truncates(piece)
                 else builder.shifted(self.x, -before)
             )
             sign = 1 if factor > 0 else -1

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 
 from qsmith.compiler.ir import intervals
 from qsmith.compiler.ir.arithmetic import WORD, round_shift
-from qsmith.compiler.ir.program import Node
+from qsmith.compiler.ir.program import Bounded, Node
 from qsmith.compiler.ir.types import FixedType, fixed_type
 from qsmith.compiler.lowering.costs import Costs
 from qsmith.compiler.lowering.numbers import Fixed, excess_bits, shift_between
@@ -26,17 +26,17 @@ def bytes_above(bits: int) -> int:
     return -bytes_below(-bits)
 
 
-def ends_after(x: Node, cut: int) -> tuple[int, int]:
+def ends_after(x: Bounded, cut: int) -> tuple[int, int]:
     """Its bounds once it is rounded by `cut` bits, or shifted up if that is negative."""
     lo, hi = (round_shift(n, cut) if cut > 0 else n << -cut for n in (int(x.lo), int(x.hi)))
     return lo, hi
 
 
-def type_after(x: Node, cut: int) -> FixedType:
+def type_after(x: Bounded, cut: int) -> FixedType:
     return fixed_type(*ends_after(x, cut))
 
 
-def cuts_of(x: Node) -> list[int]:
+def cuts_of(x: Bounded) -> list[int]:
     """The shifts down that save a byte: the least that does, and the next whole number of bytes."""
     least, bits = excess_bits(x.magnitude), x.counts.bits
     found = {least, bytes_above(least)}
