@@ -200,3 +200,34 @@ def test_a_tolerance_that_no_32_bit_mantissa_holds_gets_the_long_format():
 
     a, b = np.random.default_rng(0).integers(1, [[2**24], [100]], (2, 1000))
     assert abs(ratio.run({"a": a, "b": b})["y"] - a / b).max() <= 1e-5
+
+
+def test_a_state_that_coasts_through_a_long_outage_keeps_its_tolerance():
+    """The probe corrects it within a few steps, but without the probe it remembers for long."""
+
+    def lost(t):
+        return 800 * ((t + 273.15) / 1000) ** 4 + 2 * (t - 20)
+
+    @qs.estimator(
+        inputs={
+            "probe": qs.Signal(0, 400, resolution=0.25, optional=True),
+            "duty": qs.Signal(0, 1, resolution=1 / 256),
+        },
+        state={"t": qs.State(20.0, 0, 450)},
+        tolerance={"t": 0.05, "loss": 0.5},
+    )
+    def oven(s, probe, duty):
+        loss = lost(s.t)
+        s.t += (1500 * duty - loss) / 900
+        s.t = np.where(qs.present(probe), s.t + 0.2 * (probe - s.t), s.t)
+        return {"t": s.t, "loss": loss}
+
+    probe = np.r_[np.zeros(100), np.full(4000, np.nan)]
+    for duty in np.arange(16) / 256:
+        t, ideal = 20.0, []
+        for reading in probe:
+            t += (1500 * duty - lost(t)) / 900
+            t += 0 if np.isnan(reading) else 0.2 * (reading - t)
+            ideal.append(t)
+        found = oven.run({"probe": probe, "duty": np.full(len(probe), duty)}, on="host")
+        np.testing.assert_allclose(found["t"], ideal, rtol=0, atol=0.05)

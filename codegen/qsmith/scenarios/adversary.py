@@ -32,12 +32,13 @@ _RECORDING_WORK = 3e5  # of starting a recording
 _MOST_PATIENCE = 6  # times the effort, which one recording may take to reach a late branch
 _SWEEP_PATIENCE = 8  # and which trying every input may take
 _OPENING_SHARE = 1 / 6  # of an attack's steps; every candidate is tried on these
-_CLIMBING_SHARE = 1 / 2
+_CLIMBING_SHARE = _OUTAGE_SHARE = 1 / 2
 _SHORTEST, _LENGTH_RATIO = 64, 8
 _SETTLING = 32  # times a spec's memory: long enough for a decay to pass through every format
 _HOLD = 3  # times a spec's memory
 _HOLDS, _HOLDING_RECORDINGS = 2, 48  # levels in one recording, and the most recordings
 _WAITS = 2.25  # so that a late branch is taken twice, and what follows is seen
+_OUTAGE_RATIO, _OUTAGE_ROUNDS = 6, 3  # by which outages are made longer, and how often
 _LEAST_LONGEST = 8192
 _BATCH = 4096  # rows of a spec with no memory
 _CLIMBERS = 4
@@ -142,6 +143,9 @@ class Adversary(FreshScenarios):
         sample = self._sample(maker, self.effort)
         for case in itertools.chain(fresh, sample, self._long(maker), self._rails(maker)):
             attack.add(judge(case))
+        if self.space.may_be_absent.any() and self.twin.sizes[Role.STATE]:
+            for outcome in self._outages(judge, maker):
+                attack.add(outcome)
         self._climb(judge, maker, attack)
         return attack
 
@@ -179,6 +183,24 @@ class Adversary(FreshScenarios):
         for column in maker.random.permutation(np.flatnonzero(~space.is_setting))[:most]:
             row = np.where(np.arange(space.width) == column, farthest, space.rest)
             yield self._case("one input on its rail", np.tile(row, (DRIFT_STEPS, 1)), True)
+
+    def _outages(self, judge: Judge, maker: HardInputs) -> Iterator[Outcome]:
+        """With no measurement to correct it, a state remembers for far longer than was probed.
+
+        Few long outages can be afforded, so each is a shorter one whose error was among the worst.
+        """
+        effort = _OUTAGE_SHARE * self.effort
+        most = max(int(effort / self.step_work), _LEAST_LONGEST)
+        steps = most // _OUTAGE_RATIO**_OUTAGE_ROUNDS
+        outages = [maker.outage(steps) for _ in range(math.ceil(effort / self._work(steps)))]
+        while True:
+            outcomes = [judge(self._case("a long outage", counts)) for counts in outages]
+            yield from outcomes
+            if (steps := steps * _OUTAGE_RATIO) > most:
+                return
+            ranks = np.argsort([-outcome.by_step[-1] for outcome in outcomes], kind="stable")
+            worst = (outages[i] for i in ranks[: math.ceil(effort / self._work(steps))])
+            outages = [np.pad(x, ((0, steps - len(x)), (0, 0)), mode="edge") for x in worst]
 
     def long_holds(self, seed: int) -> Iterator[Case]:
         maker, hold = self._maker(seed), _HOLD * self.memory.steps

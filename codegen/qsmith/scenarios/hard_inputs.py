@@ -76,6 +76,20 @@ class HardInputs:
             return Made(f"{name}, with dropouts", self._with_dropouts(counts), False)
         return Made(name, counts, name in self.steady)
 
+    def outage(self, steps: int) -> Floats:
+        """After a start, optional inputs are absent to the end, and the others are mostly held."""
+        self._regroup()
+        start = self._lively(steps // 16) if self.chance(1 / 2) else self._held(steps // 16)
+        left = steps - len(start)
+        rest = self._held(left) if self.chance(3 / 4) else self._faint(left)
+        counts = np.clip(np.vstack([start, rest]), self.space.lo, self.space.hi)
+        counts = np.where(self.space.is_setting | self.space.is_parameter, self.levels(), counts)
+        is_lost = self.space.may_be_absent
+        if self.chance(1 / 2) and (some := is_lost & self._some_inputs()).any():
+            is_lost = some
+        counts[len(start) :, is_lost] = np.nan
+        return counts
+
     def rows(self, count: int) -> Floats:
         """Unrelated samples, for a spec that has no memory."""
         self._regroup()

@@ -122,7 +122,8 @@ class Accuracy:
 
     def proved_at(self, ideal: Floats, age: int) -> Floats:
         """The bound on each step, the first of which is `age` steps into its recording."""
-        bound = self.proved + self.proved_relative * abs(ideal)
+        with np.errstate(invalid="ignore"):  # a reference that has diverged gives NaN, for no bound
+            bound = self.proved + self.proved_relative * abs(ideal)
         return np.where(age + np.arange(len(ideal))[:, None] < self.proved_steps, bound, np.nan)
 
     def proved_share(self, i: int) -> float:
