@@ -33,6 +33,17 @@ _LOST_BITS = {Care.THREE_BYTES: 10, Care.FOUR_BYTES: 2}  # of a product of manti
 _SPARE_HALF = 16  # bits, from which half a mantissa will do; with 14, real logs lost their margin
 
 
+@dataclasses.dataclass(frozen=True)
+class Roundings:
+    """The shifts down of a value that cost nothing more."""
+
+    done: frozenset[tuple[int, bool]]  # each with whether it truncates
+    of_entry: bool
+
+    def has(self, shift: int, down: bool = False) -> bool:
+        return (shift, down) in self.done or (self.of_entry and not down)
+
+
 class IntegerBuilder(Builder):
     machine_kind = Kind.INTEGER
 
@@ -41,7 +52,7 @@ class IntegerBuilder(Builder):
         self.costs = costs
         self.spare = 2  # the bits of a mantissa that the numbers now being made can do without
         # The shifts that later users get for free, and whether each truncates.
-        self.roundings: dict[Node, set[tuple[int, bool]]] = {}
+        self._roundings: dict[Node, set[tuple[int, bool]]] = {}
         self._tables: dict[tuple[Variable, int], Variable] = {}
 
     @property
@@ -69,13 +80,13 @@ class IntegerBuilder(Builder):
             return self.sum(((int(w) >> -left, arg) for w, arg in x.terms), int(x.number) >> -left)
         if 2 * x.magnitude <= 1 << -left:
             return self.constant(0)
-        if is_entry(x):
+        if _is_entry(x):
             return self.load(self._rounded_table(x.target, -left), x.index)
-        self.roundings.setdefault(x, set()).add((-left, False))
+        self._roundings.setdefault(x, set()).add((-left, False))
         return self.bounded(Op.ROUND, x, own=-left)
 
-    def has_rounded(self, x: Node, shift: int, down: bool = False) -> bool:
-        return (shift, down) in self.roundings.get(x, ()) or (is_entry(x) and not down)
+    def roundings_of(self, x: Node) -> Roundings:
+        return Roundings(frozenset(self._roundings.get(x, ())), _is_entry(x))
 
     def _rounded_table(self, table: Variable, shift: int) -> Variable:
         lo, hi, *entries = (round_shift(n, shift) for n in (table.lo, table.hi, *table.initial))
@@ -88,7 +99,7 @@ class IntegerBuilder(Builder):
         if _is_multiple(x, shift):
             return self.shifted(x, -shift)
         shift = min(shift, int(x.magnitude).bit_length())
-        self.roundings.setdefault(x, set()).add((shift, True))
+        self._roundings.setdefault(x, set()).add((shift, True))
         return self.bounded(Op.SHIFT_DOWN, x, own=shift) if shift else x
 
     def low_bits(self, x: Node, bits: int, signed: bool = False) -> Node:
@@ -317,7 +328,7 @@ def _is_multiple(x: Node, shift: int) -> bool:
     return is_plain and not any(w % (1 << shift) for w in (*x.weights, x.number))
 
 
-def is_entry(x: Node) -> bool:
+def _is_entry(x: Node) -> bool:
     """Whether the value is a table's entry, which can be rounded ahead of time."""
     return x.op is Op.LOAD and x.target.role is Role.TABLE and not x.dtype
 

@@ -156,7 +156,7 @@ def _fixed_product(cx: Context, node: Node, a: Fixed, b: Fixed, sum_unit: float 
         first, second, result = errors(way)
         work = sum(
             costs.shifting(x.node.counts, cut, rounds=True)
-            * (cut < 0 or (cut > 0 and not builder.has_rounded(x.node, cut)))
+            * (cut < 0 or (cut > 0 and not builder.roundings_of(x.node).has(cut)))
             for x, cut, arg in zip((a, b), way.cuts, node.args, strict=True)
             if arg not in cx.invariant
         )

@@ -15,7 +15,7 @@ from qsmith.compiler.ir.program import Bounds, Node, Op
 from qsmith.compiler.ir.types import fixed_type
 from qsmith.compiler.lowering import whole_bytes
 from qsmith.compiler.lowering.costs import Costs
-from qsmith.compiler.lowering.integers import IntegerBuilder, is_entry
+from qsmith.compiler.lowering.integers import IntegerBuilder, Roundings
 from qsmith.compiler.lowering.numbers import SHORT, excess_bits, fit, shift_between
 
 _LEAST_PIECE = 2  # instructions
@@ -66,8 +66,7 @@ class _Operand:
     """All that the pieces and their costs depend on. It has no price, so all prices share them."""
 
     x: Bounds
-    roundings: frozenset[tuple[int, bool]]  # that the program has of x already
-    is_entry: bool
+    roundings: Roundings
     costs: Costs
     wide: bool
     may_truncate: bool
@@ -76,9 +75,6 @@ class _Operand:
         """The first `most` pieces, of which two are shifts, each floored in these `ways`."""
         pieces = itertools.islice(self._pieces(constant), most)
         return [self._priced(p._replace(floors=way), constant) for p in pieces for way in ways]
-
-    def _has_rounded(self, shift: int, down: bool) -> bool:
-        return (shift, down) in self.roundings or (self.is_entry and not down)
 
     def _pieces(self, constant: float) -> Iterator[Piece]:
         size, sign = abs(constant), 1 if constant > 0 else -1
@@ -93,7 +89,7 @@ class _Operand:
         bits, least = int(self.x.magnitude).bit_length(), excess_bits(self.x.magnitude)
         balanced = (bits - 16, (bits - exponent) // 2)
         cuts = {0, *(middle + i for middle in balanced for i in (-2, -1, 0, 1))}
-        cuts |= {cut for cut, _ in self.roundings}
+        cuts |= {cut for cut, _ in self.roundings.done}
         for cut in sorted(cut for cut in cuts if least <= cut < bits):
             scaled, reach = math.ldexp(constant, cut), (int(self.x.magnitude) >> cut) + bool(cut)
             up = _room(abs(scaled), max(1, WORD // reach))
@@ -121,7 +117,7 @@ class _Operand:
     def _byte_pieces(self, constant: float) -> Iterator[Piece]:
         """Each width of x by each width of factor, with a shift by whole bytes in the product."""
         cuts = whole_bytes.cuts_of(self.x)
-        done = (cut for cut, _ in self.roundings if cut > cuts[0])
+        done = (cut for cut, _ in self.roundings.done if cut > cuts[0])
         for cut in sorted({*cuts, *done}):
             scaled, reach = math.ldexp(constant, cut), (int(self.x.magnitude) >> cut) + bool(cut)
             for limit in whole_bytes.FACTOR_LIMITS:
@@ -141,7 +137,7 @@ class _Operand:
     def _cost_by_bytes(self, piece: Piece) -> float:
         costs, (method, before, factor, within, after, floors) = self.costs, piece
         cost, x = 3.0 if self.wide else 1.0, whole_bytes.type_after(self.x, before)
-        if before and not self._has_rounded(before, self.truncates(piece)):
+        if before and not self.roundings.has(before, self.truncates(piece)):
             cost += costs.shifting(self.x.counts, before, not self.truncates(piece))
         if method is Method.PLAIN and after >= 0 and not self.wide:  # one weight in the sum
             weight = abs(factor) << after
@@ -162,7 +158,7 @@ class _Operand:
         cost, rounding = 3.0 if self.wide else 1.0, 0.0
         if before:
             truncates = self.truncates(piece)
-            if not self._has_rounded(before, truncates):
+            if not self.roundings.has(before, truncates):
                 rounds = costs.shift if truncates else costs.round
                 cost += costs.wide_round if self.x.is_wide else rounds
             rounding += abs(math.ldexp(piece.multiplier, before)) / (1 if floors else 2)
@@ -209,9 +205,8 @@ class Multiplier:
 
     @functools.cached_property
     def _operand(self) -> _Operand:
-        x, done = self.x, frozenset(self.builder.roundings.get(self.x, ()))
-        known = self.costs, self.wide, self.may_truncate
-        return _Operand(Bounds(x.lo, x.hi), done, is_entry(x), *known)
+        bounds, roundings = Bounds(self.x.lo, self.x.hi), self.builder.roundings_of(self.x)
+        return _Operand(bounds, roundings, self.costs, self.wide, self.may_truncate)
 
     def loss(self, recipe: Recipe) -> float:
         return self.rounding_price * recipe.rounding + self.miss_price * abs(recipe.miss)
