@@ -14,6 +14,7 @@ typedef struct {
     int32_t inputs, outputs, states, cells;
     int32_t sites, slots; /* of the decisions that rounding can tip */
     int32_t all_sites, all_slots; /* with the other decisions, which are numbered after those */
+    void (*native_step)(void *machine, int64_t step); /* if not null, a quicker plain run */
 } program;
 
 /* A decision on values up to `size` is a tie within `width`, and on larger ones in proportion. */

@@ -123,19 +123,15 @@ class HardInputs:
         space, kind, sign = self.space, self._draws(rows), np.sign(self._draws(rows) - 0.5)
         sign = np.where(space.rest == space.lo, 1, np.where(space.rest == space.hi, -1, sign))
         rail, size = np.where(self._draws(rows) < 0.5, space.lo, space.hi), self.sizes(rows)
-        found = np.select(
-            [kind < 0.1, kind < 0.25, kind < 0.3, kind < 0.65],
-            [
-                space.rest,
-                rail,
-                rail + np.where(rail == space.lo, size, -size),
-                space.rest + sign * size,
-            ],
-            space.lo + self._span * self._draws(rows),
+        near_rail = rail + np.where(rail == space.lo, size, -size)
+        found = np.where(
+            kind < 0.65, space.rest + sign * size, space.lo + self._span * self._draws(rows)
         )
+        for share, level in ((0.3, near_rail), (0.25, rail), (0.1, space.rest)):
+            found = np.where(kind < share, level, found)
         if space.is_parameter.any():
             found = np.where(space.is_parameter, self._parameters(rows), found)
-        return np.asarray(np.clip(np.rint(found), space.lo, space.hi))
+        return np.asarray(np.minimum(np.maximum(np.rint(found), space.lo), space.hi))
 
     def _parameters(self, rows: int) -> Floats:
         """Often at an end, where a filter is slowest or a gain largest. Else in any octave."""

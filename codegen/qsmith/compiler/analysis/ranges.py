@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Mapping
 
@@ -22,6 +23,7 @@ _PROBE = 2.0**24  # times a state's first size: so large that only its own feedb
 _NARROWED = 0.75  # of a range's width; a pass that narrows none to this is the last
 
 
+@functools.lru_cache(maxsize=4)  # several stages ask of the same program in turn
 def derive_ranges(program: Program, assumptions: Assumptions = _NOTHING) -> Ranges:
     """Each range holds for every input. It is infinite where none can be derived.
 

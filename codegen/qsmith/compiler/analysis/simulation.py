@@ -45,24 +45,32 @@ Result = TypeVar("Result")
 
 MEASURES = 5
 _MOST_THREADS = 8  # beyond which Python's share of the work sets the pace
+# Compiling a step takes as long as interpreting the first number of operations, and the second for
+# each of its instructions. The results are the same either way.
+_COMPILING, _COMPILING_ONE = 8e7, 4e5
+_NATIVE_STEP = "void twin_step(void *machine, int64_t step);"
 # The machine's own instructions, and then one for each operation that says how it is done there.
 _COMPUTED = {name: op.twin for name, op in OPERATIONS.items() if op.twin}
 _OPERATIONS = ["JUMP", "IF", "BREAK", "NEXT", "FOR", "INDEX", "LOAD", "STORE", "SUM", "PAIR"]
 _OPERATIONS += _COMPUTED
 
 
-@functools.cache
-def _machine(load: Loader) -> tuple[Any, Any]:
-    header = render("twin/machine.h")
+def _loaded(load: Loader, template: str, declarations: str, code: object = None) -> tuple[Any, Any]:
     source = render(
-        "twin/machine.c.j2",
+        template,
         operations=_OPERATIONS,
         computed=_COMPUTED,
         undecided=UNDECIDED,
         reductions=Reduction,
         flags=Flag,
+        code=code,
     )
-    return load({"machine.h": header, "machine.c": source}, header)
+    return load({"machine.h": render("twin/machine.h"), "machine.c": source}, declarations)
+
+
+@functools.cache
+def _machine(load: Loader) -> tuple[Any, Any]:
+    return _loaded(load, "twin/machine.c.j2", render("twin/machine.h"))
 
 
 def _structure(ffi: Any, ctype: str, fields: Mapping[str, Any]) -> Any:
@@ -157,7 +165,9 @@ class Twin:
         self._curve_numbers: list[float] = []
         self._divisors = {node.args[0] for node in program.nodes() if node.op is Op.RECIPROCAL}
         self._assemble(program.body)
-        self.work = sum(times * (len(n.args) + 2) for n, times in repeats(program.body))
+        self.works = {n: times * (len(n.args) + 2) for n, times in repeats(program.body)}
+        self.work = sum(self.works.values())
+        self._interpreted, self._native = 0, None
         self._fields = {
             "code": np.array(self._code, np.int32),
             "length": len(self._code),
@@ -279,11 +289,23 @@ class Twin:
         if following is not None and self.slots:
             fields["follow"] = np.ascontiguousarray(following.decisions)
             fields["margins"] = self.by_site(following.margins)
+        is_measuring = not parts.keys().isdisjoint(("lowest", "per_usual"))
+        self._hasten(len(inputs) * (parts.get("copies", 0) + (not is_measuring)))
         ffi, library = _machine(self._load)
         program = _structure(ffi, "program", self._fields | {"memory": recording.memory})
         if not library.twin_run(program, _structure(ffi, "job", fields | parts)):
             raise MemoryError
         return outputs
+
+    def _hasten(self, steps: int) -> None:
+        """Compile the instructions, once interpreting them has taken about as long as that does."""
+        self._interpreted += steps * self.work
+        if self._native or self._interpreted < _COMPILING + _COMPILING_ONE * len(self._code):
+            return
+        terms = [(t, node) for t, (node, _) in enumerate(self._terms)]
+        code = [(_OPERATIONS[x[0]], x, terms[x[2] : x[3]]) for x in self._code]
+        ffi, self._native = _loaded(self._load, "twin/step.c.j2", _NATIVE_STEP, code)
+        self._fields["native_step"] = ffi.cast("void *", self._native.twin_step)
 
     def slopes(self, recording: Recording, target: Floats) -> tuple[Floats, Floats]:
         """How a weighted sum of the last outputs and states moves with each step's inputs, and

@@ -19,7 +19,9 @@ from qsmith.run.toolchain.compilers import host_compiler
 _LIBRARY_SUFFIX = {"win32": ".dll", "darwin": ".dylib"}.get(sys.platform, ".so")
 
 # Inlining is what takes the time in a long step, so the attribute that forces it is disarmed.
-_QUICK_FLAGS = ("-Og", "-Dalways_inline=unused")
+_NO_INLINING = "-Dalways_inline=unused"
+# Linking takes as long as compiling a short step, and what little that calls is loaded already.
+_UNLINKED = ("-nostdlib",) * (sys.platform == "linux" and sys.maxsize > 2**32)
 
 
 def load_library(
@@ -52,16 +54,29 @@ def load_library(
         ) from error
 
 
+def _quick_flags() -> tuple[str, ...]:
+    """Clang's -Og inlines all the same, and takes four times as long as its -Oz."""
+    compiler = host_compiler()
+    return "-Oz" if compiler.is_clang or compiler.is_zig else "-Og", _NO_INLINING
+
+
+def _as_one_unit(files: Mapping[str, str]) -> dict[str, str]:
+    """For a short step, starting the compiler takes longer than compiling."""
+    parts = {f"{name}.part" if name.endswith(".c") else name: text for name, text in files.items()}
+    included = (f'#include "{name}"\n' for name in sorted(parts) if name.endswith(".part"))
+    return parts | {"whole.c": "".join(included)}
+
+
 class HostDevice:
     """A `Device` on this computer."""
 
-    def __init__(self, module: CModule, quick: bool = False) -> None:
-        """A `quick` build compiles sooner and runs slower."""
+    def __init__(self, module: CModule, quick: bool = False, is_own: bool = False) -> None:
+        """A `quick` build compiles sooner and runs slower. Sooner still for our own integer C."""
         self._module = module
         self._output_dtype = struct_dtype(module.outputs)
-        self._ffi, self._library = load_library(
-            harnessed_files(module), DECLARATIONS, _QUICK_FLAGS if quick else ()
-        )
+        files = _as_one_unit(harnessed_files(module)) if is_own else harnessed_files(module)
+        flags = _quick_flags() * quick + _UNLINKED * is_own
+        self._ffi, self._library = load_library(files, DECLARATIONS, flags)
         # 64-bit words give the alignment that any member needs.
         self._state = np.empty(-(-self._library.qsmithStateSize() // 8), np.uint64)
         self.reset()

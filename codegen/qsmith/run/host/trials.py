@@ -29,7 +29,8 @@ class ThisComputer:
     def runner(self, spec: Spec, written: Program, lowered: Lowered, target: Target) -> Runner:
         logged = written if decision_slots(written)[1] else None
         module, interface = integer_module(spec, lowered, target, log_decisions_of=logged)
-        return device_runner(spec, lowered, module, interface, HostDevice(module, quick=True))
+        device = HostDevice(module, quick=True, is_own=True)
+        return device_runner(spec, lowered, module, interface, device)
 
 
 HOST = ThisComputer()
