@@ -25,7 +25,7 @@ _FILE_NAME = re.compile(r"(?:# |/\* )(\w+\.(?:py|c|h))(?: \*/)?\n")
 _PRINTS = re.compile(r"^print\(.*\)  # (.+)$", re.MULTILINE)
 _NUMBER = re.compile(r"-?\d[\d,.]*(e[-+]?\d+)?|─+")
 _AT_HAND = ("level.py", "level.csv")  # the pages' commands are typed in examples/
-_SETTING_UP = ("pip ", "python3 -m venv ", ". ", "openocd ")  # these would leave the test's folder
+_RUN_APART = "run apart"
 
 
 class PageError(Exception):
@@ -44,6 +44,12 @@ def blocks(page: Path) -> Iterator[Block]:
         yield Block(mark.strip("<!-> \n"), language, text)
 
 
+def run_apart(page: str) -> str:
+    """The page's block that needs a setting of its own, for the test that gives it one."""
+    (block,) = (block for block in blocks(DOCS / page) if block.mark == _RUN_APART)
+    return block.text
+
+
 def follow(page: Path, folder: Path) -> dict[str, Any]:
     """Run a page's blocks in order, in an empty folder. Gives the variables that they made."""
     matplotlib.use("Agg")
@@ -53,7 +59,7 @@ def follow(page: Path, folder: Path) -> dict[str, Any]:
     printed = ""
     with chdir(folder):
         for number, block in enumerate(blocks(page)):
-            if block.mark == "not run":
+            if block.mark == _RUN_APART:
                 continue
             if named := _FILE_NAME.match(block.text):
                 Path(named[1]).write_text(block.text, "utf-8")
@@ -88,9 +94,11 @@ def _execute(text: str, file: Path, variables: dict[str, Any]) -> None:
 def _type(line: str) -> str:
     """Run one command line, and give what it prints."""
     command, _, comment = line.partition(" # ")
-    if command.startswith(_SETTING_UP):
-        return ""
-    if command.startswith("make "):
+    if command.startswith("openocd "):  # it reads its scripts, and stops before it needs a probe
+        status, printed = _in_a_shell(f"{command.removesuffix('&')} -c shutdown")
+    elif command.startswith(". "):  # the environment is that of the tests, which `make` made
+        status, printed = _in_a_shell(command.replace(".venv", shlex.quote(sys.prefix)))
+    elif command.startswith("make "):
         status, printed = _in_a_shell(f"make --dry-run -C {shlex.quote(str(ROOT))} {command[5:]}")
     elif command.startswith("qsmith "):
         with ExitStack() as stack:

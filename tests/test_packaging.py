@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 
 from c_tools import require
+from doctools.snippets import run_apart
 
 ROOT = Path(__file__).resolve().parents[1]
 PIP = (sys.executable, "-m", "pip", "--disable-pip-version-check")
@@ -24,6 +25,11 @@ def run(*command, cwd):
     done = subprocess.run(command, cwd=cwd, env=clean, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout
+
+
+def copied(source):
+    ignored = [line.rstrip("/") for line in (ROOT / ".gitignore").read_text().split()]
+    return shutil.copytree(ROOT, source, ignore=shutil.ignore_patterns(".git", *ignored))
 
 
 def wheel(source):
@@ -46,9 +52,7 @@ def shipped_files(folder):
 
 @pytest.mark.parametrize("package", [wheel, git_url])
 def test_an_installed_copy_generates_and_checks_a_spec(package, tmp_path):
-    source, environment, work = tmp_path / "source", tmp_path / "venv", tmp_path / "work"
-    ignored = [line.rstrip("/") for line in (ROOT / ".gitignore").read_text().split()]
-    shutil.copytree(ROOT, source, ignore=shutil.ignore_patterns(".git", *ignored))
+    source, environment, work = copied(tmp_path / "source"), tmp_path / "venv", tmp_path / "work"
     expected = shipped_files(source / "codegen" / "qsmith")
     for folder in ("templates", "firmware_sim"):
         expected |= {f"{folder}/{name}" for name in shipped_files(source / folder)}
@@ -70,3 +74,16 @@ def test_an_installed_copy_generates_and_checks_a_spec(package, tmp_path):
     assert run(qsmith, "generate", "speed.py", cwd=work) == "speed.h\nspeed.c\n"
     assert "speed_flags speed_step(" in (work / "speed.h").read_text(encoding="utf-8")
     assert "PASSED speed" in run(qsmith, "check", "speed.py", "--on", "cortex-m0", cwd=work)
+
+
+def test_the_tutorial_s_commands_install_it(tmp_path):
+    libraries = tmp_path / "libraries"
+    libraries.mkdir()
+    for item in (item for folder in site.getsitepackages() for item in Path(folder).glob("*")):
+        if "qsmith" not in item.name:
+            (libraries / item.name).symlink_to(item)
+    offline = f"export PYTHONPATH={libraries} PIP_NO_INDEX=1 PIP_NO_BUILD_ISOLATION=0 PIP_COMPILE=0"
+    steps = run_apart("tutorial.md")
+    script = f"{offline}\n{steps}cd ..\ncommand -v qsmith\nqsmith --version"
+    printed = run("bash", "-ec", script, cwd=copied(tmp_path / "source"))
+    assert "ziglang" in printed and f"{tmp_path}/source/.venv/bin/qsmith" in printed

@@ -13,6 +13,7 @@ import pytest
 
 from benchmarks.saving_instance import Instance
 from benchmarks.subjects import ROOT
+from doctools.snippets import run_apart
 from shared_data import released
 
 COMMIT = "697c183"
@@ -42,7 +43,10 @@ def test_a_released_state_keeps_its_values(name, old_python, qsmith):
     specs = released(COMMIT) / "specs.py"
     stored = json.loads(specs.with_name("saved.json").read_text())[name]
     Path("old.bin").write_bytes(bytes.fromhex(stored["saved"]))
-    done = qsmith(f"migrate {specs}:{name} old.bin --python {old_python} -o new.bin")
+    Path("old-venv/bin").mkdir(parents=True)
+    Path("old-venv/bin/python").symlink_to(old_python)
+    line = run_apart("saved-state.md").strip().removeprefix("qsmith ")
+    done = qsmith(line.replace("level.py", f"{specs}:{name}"))
     assert done.status == 0, done.err
     estimator = runpy.run_path(specs)[name]
     device = Instance(estimator)

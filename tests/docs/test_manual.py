@@ -18,7 +18,7 @@ from qsmith.cli.app import app
 
 RUNNABLE = [p for p in PAGES if any(block.language in ("python", "sh") for block in blocks(p))]
 TOOLS = {"gdb:": "qemu-system-arm", "RISC-V": "qemu-system-riscv32", "uno": "simavr"}
-TOOLS |= {"serial:": "simavr", "sim:microbit": "qemu-system-arm", "cc ": "cc"}
+TOOLS |= {"serial:": "simavr", "sim:microbit": "qemu-system-arm", "cc ": "cc", "openocd": "openocd"}
 
 
 @pytest.mark.xdist_group("manual")  # the pages share their builds
@@ -37,6 +37,7 @@ def test_a_page_works_when_it_is_followed(page, tmp_path):
         "```sh\nqsmith check level.py --no-such-option\n```",
         "```sh\nqsmith --version  # exits with 1\n```",
         "```sh\nqsmith check level.py --on serial:COM3\n```",
+        "```sh\nopenocd -f target/no-such-chip.cfg &\n```",
         "```sh\nmake no-such-target\n```",
         "```sh\nqsmith --version\n```\n\n<!-- printed -->\n```text\nversion 0.1\n```",
     ],
@@ -45,6 +46,12 @@ def test_a_wrong_page_is_caught(text, tmp_path):
     (tmp_path / "page.md").write_text(text)
     with pytest.raises(PageError):
         follow(tmp_path / "page.md", tmp_path)
+
+
+def test_each_block_that_is_run_apart_has_its_test():
+    tests = "".join(path.read_text("utf-8") for path in (ROOT / "tests").rglob("test_*.py"))
+    marked = {page.name for page in PAGES for block in blocks(page) if block.mark == "run apart"}
+    assert marked == set(re.findall(r'run_apart\("(.+?\.md)"\)', tests))
 
 
 def test_no_block_escapes_by_having_no_language():

@@ -9,6 +9,7 @@ from scipy import signal
 import qsmith as qs
 from benchmarks.subjects import ROOT
 from c_tools import require
+from doctools.snippets import run_apart
 
 DEVIATIONS = set(re.findall(r"(?m)^\| (\d+\.\d+) \|", (ROOT / "docs/misra.md").read_text("utf-8")))
 
@@ -17,11 +18,9 @@ def broken_rules(files, folder):
     require("cppcheck")
     for name, text in files.items():
         (folder / name).write_text(text, encoding="utf-8")
-    options = "--quiet", "--addon=misra", "--std=c99", "--platform=unix32", "--template={id} {code}"
-    sources = [name for name in files if name.endswith(".c")]
-    done = subprocess.run(
-        ["cppcheck", *options, *sources], cwd=folder, capture_output=True, text=True, check=True
-    )
+    command = [*run_apart("misra.md").split()[:-1], "--quiet", "--template={id} {code}"]
+    command += [name for name in files if name.endswith(".c")]
+    done = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=True)
     found = re.findall(r"(?m)^(?:misra-c2012-)?(\S+) (.*)\n *\^", done.stdout + done.stderr)
     return {rule for rule, code in found if not (rule == "12.1" and ") : " in code)}
 
