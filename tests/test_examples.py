@@ -10,6 +10,10 @@ from scipy.signal import sosfilt
 import qsmith as qs
 from benchmarks.subjects import ROOT, example
 from c_tools import require
+from qsmith.compiler.analysis.simulation import Twin
+from qsmith.compiler.formats.trial import Case, Referee
+from qsmith.language.dataset import Dataset
+from qsmith.run.host.trials import HOST
 from qsmith.user_cache import cache_folder
 from shared_data import shared_log
 
@@ -131,3 +135,25 @@ def test_the_vario_coasts_through_gaps_and_sends_its_pinned_scales():
 def test_the_readme_shows_the_c_that_is_generated():
     shown = (ROOT / "README.md").read_text("utf-8").split("```c\n")[1].partition("```")[0]
     assert textwrap.indent(shown, "    ") in (ROOT / "generated" / "level.c").read_text()
+
+
+@pytest.mark.xdist_group("tank")
+def test_the_tank_s_estimate_does_not_stall_while_its_inputs_are_held():
+    """Each change is then far under a 30-bit mantissa's last bit."""
+    build, random = example("tank")["tank"].build(), np.random.default_rng(0)
+    referee = Referee(Twin(build.spec, build.written, HOST.load), build.promise)
+    run = HOST.runner(build.spec, build.written, build.lowered, build.target)
+    for _ in range(20):
+        first = np.array([1, *random.uniform(-3.9, 3.9, 3)])
+        moved = first + np.array([0, *random.integers(-8, 9, 3)]) * 2.0**-12
+        held = {"phi": np.array([first, moved]), "y": np.array([random.uniform(0, 0.1), 0])}
+        data = {name: np.repeat(rows, [3000, 24_000], axis=0) for name, rows in held.items()}
+        assert referee.judge(run, Case(Dataset("held", data))).share <= 1
+
+
+def test_only_a_sum_that_is_exact_is_said_not_to_drift():
+    claim = "its sums are exact"
+    headers = {n: (ROOT / f"generated/{n}.h").read_text() for n in ("energy", "attitude")}
+    words = {name: " ".join(text.replace("*", " ").split()) for name, text in headers.items()}
+    assert claim in words["energy"]
+    assert claim not in words["attitude"]  # its heading drifts, though it also has a counter

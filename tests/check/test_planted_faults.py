@@ -57,7 +57,7 @@ def test_a_coefficient_edited_in_the_text_of_the_c(chain):
 
 @pytest.mark.parametrize("text", ["s.fast = ", "s.slow = "])
 def test_truncation_in_place_of_rounding(text):
-    chain = make_chain(smoothing=0.03)
+    chain = make_chain(smoothing=0.03, tolerance=3e-3)  # at which both lines' roundings show
     faulty = standing_in(with_fault(chain.build(), truncation(line_with(text))))
     report = against_baseline(chain, faulty)
     assert_blamed(report, text)

@@ -32,3 +32,17 @@ def test_whole_numbers_stay_exact():
         lambda s, x: {"y": 3 * x + 1}
     )
     assert line.run({"x": [8, -2]})["y"].tolist() == [25, -5]
+
+
+def test_a_total_that_only_a_comparison_reads_says_nothing_of_an_output_s_drift():
+    @qs.estimator(
+        inputs={"x": qs.Signal(0, 10, resolution=0.01)},
+        state={"timer": qs.State(0.0, 0, 8), "y": 0.0},
+        tolerance={"y": 1e-3},
+    )
+    def lag(s, x):
+        s.timer = np.clip(s.timer + 0.01 * np.sin(x), 0, 8)
+        s.y += np.where(s.timer > 4, 0.5, 0.1) * (x - s.y)
+        return {"y": s.y}
+
+    assert lag.build().accuracy["y"].drift is None

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from scipy import integrate, optimize, stats
 
 import qsmith as qs
+from qsmith.estimators.covariance import factors
 from qsmith.estimators.projection import nearest_in_box
 from qsmith.estimators.tsqn.noise import checked_noise, gaussian
 
@@ -80,7 +81,7 @@ def test_the_projection_matches_scipy(seed, size):
     root = random.standard_normal((size, size)) * 10 ** random.uniform(-1.5, 0, size)
     P, x = root @ root.T + 1e-5 * np.eye(size), random.normal(0, 2, size)
     lo, hi = random.uniform(-2, -0.5, size), random.uniform(0.5, 2, size)
-    nearest, is_exact = nearest_in_box(x, P, lo, hi)
+    nearest, is_exact = nearest_in_box(x, *factors(P), lo, hi)
     assert is_exact
     np.testing.assert_allclose(nearest, by_scipy(x, P, lo, hi), atol=1e-4)
 
@@ -100,3 +101,22 @@ def test_the_projection_in_c_is_not_a_clip():
     expected = np.array([by_scipy(x, P, -1, 1) for x in points])
     np.testing.assert_allclose(project.run({"x": points})["nearest"], expected, atol=1e-3)
     assert abs(expected - points.clip(-1, 1)).max() > 1
+
+
+def test_the_projection_in_c_keeps_its_digits_beside_a_direction_that_is_well_known():
+    """Pivots on P itself would lose 24 of a mantissa's 30 bits."""
+    known = np.array([1, -3.9, -4, -3.95])
+    P = np.linalg.inv(np.eye(4) / 400 + 1000 * np.outer(known, known))
+
+    @qs.estimator(
+        inputs={"x": qs.Signal(-100, 100, resolution=2**-8, shape=4)},
+        state={"P": qs.Covariance((P + P.T) / 2)},
+        tolerance={"nearest": 1e-3},
+    )
+    def project(s, x):
+        return {"nearest": s.P.project(x, -20, 20)[0]}
+
+    points = np.random.default_rng(0).integers(-25600, 25600, (200, 4)) / 256
+    expected = np.array([by_scipy(x, P, -20, 20) for x in points])
+    np.testing.assert_allclose(project.run({"x": points})["nearest"], expected, atol=1e-3)
+    assert not project.build().lowered.has_long

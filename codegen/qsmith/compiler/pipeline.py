@@ -25,7 +25,7 @@ from qsmith.compiler.formats.goals import Goals
 from qsmith.compiler.formats.judge import Candidate, Judge
 from qsmith.compiler.formats.opponent import Attack, Data
 from qsmith.compiler.formats.refusal import COVARIANCE_ADVICE, has_plain_covariance, refusal
-from qsmith.compiler.formats.search import HIGHEST_LEVEL, with_cheap_accuracy
+from qsmith.compiler.formats.search import HIGHEST_LEVEL
 from qsmith.compiler.formats.settling import settling
 from qsmith.compiler.formats.study import Study, TuningData
 from qsmith.compiler.formats.trial import Case, affordable, cases_of
@@ -114,25 +114,28 @@ def _by_trial(study: Study, target: Target, data: Data) -> Choice:
     tuning = Tuning(study, target, first_goals(study, hard))
     tuning.add([*cases_of(d for d in scenarios if not d.is_stress), *_long_run(study), *hard])
     concessions, challenger, last = Concessions(study), Challenger(opponent, seeds), None
-    for turn in itertools.count():
-        rise = HIGHEST_LEVEL if turn >= _MOST_ROUNDS else turn // 2 / 2
+    upsets, rise = 0, 0.0
+    while True:
         best, judge = tuning.choose(last, rise), tuning.judge
         if not best.passes and (conceded := concessions.next(tuning, best)):
-            tuning, last = conceded, None
+            tuning, last, upsets = conceded, None, upsets + 1
             continue
-        if challenger.upsets and study.dividing and best.passes:
-            best = with_cheap_accuracy(judge, best)
-        last, best = best, _with_short_step(judge, best)
+        last = best = tuning.with_margin(best) if best.passes else best
+        best = _with_short_step(judge, best)
         tried, attack = challenger.attacked(judge, best)
         holds = is_within_tolerance(tried)
-        if not is_within_tolerance(best) or (turn > 2 * _MOST_ROUNDS and not holds):
+        if not is_within_tolerance(best) or (upsets > 2 * _MOST_ROUNDS and not holds):
             raise _refusal(tuning.goals, tried)
-        needs_room = best.passes and not attack.is_exhaustive and turn < _MOST_ROUNDS
-        if has_room(tried) if needs_room else holds:
+        needs_room = best.passes and not attack.is_exhaustive and upsets < _MOST_ROUNDS
+        if not (has_room(tried) if needs_room else holds):
+            upsets += 1
+            rise = HIGHEST_LEVEL if upsets >= _MOST_ROUNDS else upsets // 2 / 2
+        elif needs_room and challenger.doubts(tried):
+            rise = 0.0
+        else:
             tried, proof = aimed(judge, tried, functools.partial(challenger.upheld, judge))
             return _choice(tuning, tuning.goals, tried, attack, proof)
         tuning.add(lessons(judge, tried, attack))
-    raise AssertionError
 
 
 def _with_short_step(judge: Judge, best: Candidate) -> Candidate:
@@ -174,12 +177,15 @@ def _choice(
     )
     proved, measured, drift = map(goals.by_output, figures)
     totals = [total.state for total in chosen.study.scales.integrators]
-    adds, rounds = (
-        goals.by_output(tuning.judge.following(x)) for x in (totals, chosen.lowered.drifting)
+    named = {(total.name, total.element) for total in totals}
+    others = [v for v in written.data.memory.lasting_states if (v.name, v.element) not in named]
+    adds, rounds, wanders = (
+        goals.by_output(tuning.judge.following(states))
+        for states in (totals, chosen.lowered.drifting, others)
     )
     accuracy = {}
     for name, criterion in goals.criteria.items():
-        is_exact = bool(adds[name].any() and not rounds[name].any())
+        is_exact = bool(adds[name].any() and not rounds[name].any() and not wanders[name].any())
         lasts = name in written.data.memory.lasting_outputs and not is_exact
         rates = drift[name] if trial and (lasts or rounds[name].any()) else None
         accuracy[name] = Accuracy(criterion, proved[name], measured[name], rates, is_exact)

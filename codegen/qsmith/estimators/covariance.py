@@ -183,7 +183,7 @@ class Factors:
         near = np.clip(x, 2 * low - high, 2 * high - low)  # which needs no exponent
         nearest, is_exact = when(
             is_outside(near, low, high).any(),
-            lambda: nearest_in_box(x, self.matrix(), low, high),
+            lambda: nearest_in_box(x, self._upper + np.eye(self._size), self._s.D, low, high),
             lambda: (np.clip(near, low, high), True),
         )
         return nearest, is_exact

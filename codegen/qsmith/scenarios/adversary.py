@@ -13,6 +13,7 @@ import numpy as np
 from qsmith.compiler.analysis.memory import Memory, probe_memory
 from qsmith.compiler.analysis.simulation import Twin
 from qsmith.compiler.formats.opponent import Attack
+from qsmith.compiler.formats.survey import usual_work
 from qsmith.compiler.formats.trial import DRIFT_STEPS, Case, Outcome, affordable, cases_of
 from qsmith.compiler.ir.program import Kind, Role
 from qsmith.language.dataset import Dataset
@@ -104,13 +105,14 @@ class Adversary(FreshScenarios):
     def __init__(self, twin: Twin, datasets: Sequence[Dataset]) -> None:
         super().__init__(twin, datasets)
         self.space = InputSpace(twin.spec, has_memory=bool(twin.sizes[Role.STATE]))
-        self.step_work: float = twin.work + _COLUMN_WORK * (
-            self.space.width + twin.sizes[Role.OUTPUT]
-        )
+        usual = [dataset for dataset in datasets if not dataset.is_stress]
+        columns = self.space.width + twin.sizes[Role.OUTPUT]
+        brief = [twin.recordings(d.cut(0, min(d.steps, _LEAST_LONGEST)))[0] for d in usual]
+        self.step_work: float = usual_work(twin, brief) + _COLUMN_WORK * columns
         self.effort: float = _EFFORT * min(
             math.sqrt(max(self.step_work / _SMALL, 1)), _MOST_EFFORTS
         )
-        own = (d for d in datasets if twin.spec.scenarios and not d.is_stress)
+        own = usual if twin.spec.scenarios else []
         self._own = [self.space.counts(case.data) for case in cases_of(own)]
         # Many brief recordings, which try start-ups, would crowd out the few long ones.
         longest = max(map(len, self._own), default=0)
@@ -193,8 +195,9 @@ class Adversary(FreshScenarios):
         most = max(int(effort / self.step_work), _LEAST_LONGEST)
         steps = most // _OUTAGE_RATIO**_OUTAGE_ROUNDS
         outages = [maker.outage(steps) for _ in range(math.ceil(effort / self._work(steps)))]
-        while True:
-            outcomes = [judge(self._case("a long outage", counts)) for counts in outages]
+        for turn in itertools.count():
+            datasets = (self.space.dataset("a long outage", counts) for counts in outages)
+            outcomes = [judge(Case(data, is_edited=turn > 0)) for data in datasets]
             yield from outcomes
             if (steps := steps * _OUTAGE_RATIO) > most:
                 return
@@ -246,7 +249,7 @@ class Adversary(FreshScenarios):
                 return
             name = best.case.data.name.removesuffix(", made worse")
             counts = self._edited(maker, best)
-            outcome = judge(self._case(f"{name}, made worse", counts))
+            outcome = judge(Case(self.space.dataset(f"{name}, made worse", counts), is_edited=True))
             attack.add(outcome)
             spent += 2 * self._work(len(counts))
             if outcome.share > best.share:
@@ -305,7 +308,8 @@ class MemorylessAdversary(Adversary):
             return outcome
         rows = np.argsort(-outcome.by_step, kind="stable")[:_SHORTEST]
         kept = Dataset(case.data.name, {n: x[rows] for n, x in case.data.values.items()})
-        return dataclasses.replace(outcome, case=Case(kept), by_step=outcome.by_step[rows])
+        trimmed = Case(kept, is_edited=case.is_edited)
+        return dataclasses.replace(outcome, case=trimmed, by_step=outcome.by_step[rows])
 
     def _sample(self, maker: HardInputs, effort: float) -> Iterator[Case]:
         rows = int(np.clip(effort / self.step_work / 16, 1, _BATCH))

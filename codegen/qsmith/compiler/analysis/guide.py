@@ -44,6 +44,8 @@ class Guide:
     shrinking: frozenset[Variable] = frozenset()
     rare_arms: Mapping[Node, int] = field(default_factory=dict)  # that the scenarios seldom take
     tolerances: Mapping[Variable, float] = field(default_factory=dict)  # the least of each output
+    # Times what was seen, for values that a few recordings took far beyond the rest.
+    headrooms: Mapping[Node | Variable, float] = field(default_factory=dict)
 
 
 @functools.lru_cache(maxsize=1 << 16)

@@ -116,6 +116,10 @@ def longest_wait(program: Program) -> float:
     return max(wait for wait in waits if math.isfinite(wait))
 
 
+def is_adding(key: Node | Variable) -> bool:
+    return isinstance(key, Variable) or key.op in _ADDING
+
+
 def accumulating(program: Program, states: frozenset[Variable]) -> set[Node | Variable]:
     """The states that have changes added to them, with the sums that gather the changes."""
     links: dict[Node | Variable, list[Node | Variable]] = {

@@ -28,7 +28,7 @@ Bools = NDArray[np.bool_]
 DITHER = 1 / 256  # of a count
 DEVIATION_SHARE = 1 / 20  # of an estimator's own deviation, which a tolerance may add
 DIVERGED = 2.0**40  # times a value's usual size; no static format holds that and the usual too
-_COPIES = 4  # one draw of dither can miss an unstable direction by luck
+COPIES = 4  # one draw of dither can miss an unstable direction by luck
 _STRAYED = 4  # times a value's usual size, from which an overflow may be the start of a divergence
 _LOOK_AHEAD = 64  # steps past a recording's end, to see whether it was cut short while diverging
 _DITHER_ROOM = 4  # times what dither does to an output with no feedback, which the C may do too
@@ -111,7 +111,7 @@ class Exceptions:
 class Examiner:
     """Goes through one recording, whole or piece by piece."""
 
-    def __init__(self, exceptions: Exceptions, first_states: Floats, copies: int = _COPIES) -> None:
+    def __init__(self, exceptions: Exceptions, first_states: Floats, copies: int = COPIES) -> None:
         self._rules, self._twin, self._promise = exceptions, exceptions.twin, exceptions.promise
         self._copies = copies * bool(exceptions.can_magnify.any())
         self._carried = np.tile(first_states, (1 + self._copies, 1))
@@ -132,7 +132,7 @@ class Examiner:
             excess=excess,
             undefined=undefined,
             copies=self._copies,
-            seed=self._age * _COPIES,
+            seed=self._age * COPIES,
             dither=rules.dither,
             periods=rules.periods,
             carried=self._carried,

@@ -6,12 +6,14 @@ import dataclasses
 import functools
 from collections.abc import Iterator
 
+import numpy as np
+
 from qsmith.compiler.formats.judge import Candidate, Judge
 from qsmith.compiler.formats.opponent import Attack, Opponent
 from qsmith.compiler.formats.trial import MEASURED_ROOM, Case
 
 _ACCEPTED = 3 / 4  # of a tolerance, which a fresh search may find; the next may find a little more
-_MOST_REPEATS = 2  # of a search that finds nothing, before that is believed
+_MOST_DOUBTS = 2  # further searches, after one that broke nothing but foretold that more would
 _MOST_JOINING = 3  # of one search's recordings
 
 
@@ -25,26 +27,31 @@ def has_room(tried: Candidate) -> bool:
 
 class Challenger:
     def __init__(self, opponent: Opponent, seeds: Iterator[int]) -> None:
-        self._opponent, self._seeds = opponent, seeds
-        self.upsets = 0  # candidates that passed on the tuning data, and had no room on fresh data
+        self._opponent, self._seeds, self._patience = opponent, seeds, _MOST_DOUBTS
 
-    def attacked(self, judge: Judge, best: Candidate) -> tuple[Candidate, Attack]:
-        """The candidate with the results of fresh searches in its verdict, and the last search."""
-        tried, attack = self._searched(judge, best)
-        # Where a gain can wind up, and several choices were upset, one clean search may be luck.
-        for _ in range(min(self.upsets - 1, _MOST_REPEATS) if judge.written.dividing else 0):
-            if attack.is_exhaustive or not has_room(tried):
-                break
-            tried, attack = self._searched(judge, tried)
-        self.upsets += best.passes and not has_room(tried)
-        return tried, attack
+    def doubts(self, tried: Candidate) -> bool:
+        """Whether formats that have held are to face a further search, which is then counted."""
+        is_doubted = self._patience > 0 and tried.verdict.forecast > 1
+        self._patience -= is_doubted
+        return is_doubted
 
     def upheld(self, judge: Judge, best: Candidate) -> Candidate | None:
         tried, _ = self.attacked(judge, best)
         return tried if has_room(tried) else None
 
+    def attacked(self, judge: Judge, best: Candidate) -> tuple[Candidate, Attack]:
+        """The candidate with the results of fresh searches in its verdict, and the last search."""
+        tried, attack = self._searched(judge, best)
+        # No margin could be had, so there is nothing to learn but whether these formats hold.
+        while best.verdict.forecast > 1 and not attack.is_exhaustive and has_room(tried):
+            if not self.doubts(tried):
+                break
+            tried, attack = self._searched(judge, tried)
+        return tried, attack
+
     def _searched(self, judge: Judge, best: Candidate) -> tuple[Candidate, Attack]:
-        run = functools.partial(judge.referee.judge, judge.runner(best.lowered))
+        runner = judge.runner(best.lowered)
+        run = functools.partial(judge.referee.judge, runner, usual=best.verdict.strain)
         attack = self._opponent.attack(run, next(self._seeds))
         # While an input is held, a gain can wind up until it magnifies a rounding without end.
         for case in self._opponent.long_holds(next(self._seeds)) if judge.written.dividing else ():
@@ -60,5 +67,10 @@ def lessons(judge: Judge, tried: Candidate, attack: Attack) -> list[Case]:
     """The recordings of an attack that are to join the tuning data."""
     assert attack.trial is not None
     hard = [o.case for o in attack.hardest[:_MOST_JOINING] if o.share * MEASURED_ROOM > 1]
+    if not hard:
+        forecast = tried.verdict.forecasts
+        doubted = np.argsort(-forecast, kind="stable")[: (forecast > 1).sum()].tolist()
+        worst = (attack.worst_for[i] for i in doubted if i in attack.worst_for)
+        hard = list(dict.fromkeys(worst))[:_MOST_JOINING]
     drifts = judge.drift_shares(tried.lowered, attack.trial)[1].max() * MEASURED_ROOM > 1
     return [*hard, attack.drifting.case] if attack.drifting and drifts else hard

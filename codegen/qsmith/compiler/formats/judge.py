@@ -16,17 +16,19 @@ from qsmith.compiler.analysis.integrators import PROMISED_STEPS
 from qsmith.compiler.analysis.ranges import failed_claims
 from qsmith.compiler.formats.goals import Goals
 from qsmith.compiler.formats.study import Study
+from qsmith.compiler.formats.tails import SEARCHES, Tail
 from qsmith.compiler.formats.trial import MEASURED_ROOM, Case, Outcome, Referee, Trial
 from qsmith.compiler.host import Runner
-from qsmith.compiler.ir.program import Role, Variable
+from qsmith.compiler.ir.program import Kind, Role, Variable
 from qsmith.compiler.ir.text import program_text
 from qsmith.compiler.lowering.lower import Lowered
-from qsmith.compiler.lowering.plan import FormatPlan
+from qsmith.compiler.lowering.plan import FormatPlan, Policy
 from qsmith.language.declarations import DEFAULT_GIVE
 from qsmith.language.signal import Floats
 from qsmith.targets import Target
 
 _AS_GOOD = 1.125  # times the least strain; a smaller gain is not worth dearer formats
+_FOR_SAFETY = 17 / 16  # a little over the least gain that the search takes for cheaper formats
 MOST_BIAS = 1 / 12  # of a tolerance, from truncating where the proof allows it
 
 
@@ -41,6 +43,17 @@ class Verdict:
     overflows: bool = False
     is_too_biased: bool = False
     is_cut_short: bool = False  # it failed so clearly that the rest of the data was not tried
+
+    @property
+    def forecasts(self) -> Floats:
+        """The share of each tolerance that a far longer search would find, with no proof."""
+        trial = self.trial
+        measured = trial.shares * SEARCHES**trial.tail.heaviness if trial else 0.0
+        return np.where(np.isnan(self.proved), measured, 0.0)
+
+    @property
+    def forecast(self) -> float:
+        return float(self.forecasts.max())
 
 
 @dataclass(frozen=True)
@@ -57,6 +70,11 @@ class Candidate:
         return self.verdict.strain <= 1
 
 
+def handicap(study: Study, policy: Policy) -> float:
+    """Times a cost. After a division a measured range may be passed, and an exponent cannot be."""
+    return _FOR_SAFETY if study.dividing and not policy.prefers_exponents else 1.0
+
+
 class Judge:
     def __init__(self, written: Study, target: Target, goals: Goals) -> None:
         self.written, self.target, self.goals = written, target, goals
@@ -70,11 +88,12 @@ class Judge:
         return Referee(self.written.twin, self.goals.promise)
 
     def following(self, states: Iterable[Variable]) -> Floats:
-        """1 for each element of the outputs that these states bear on."""
+        """1 for each element of the outputs that these states reach, but not by a condition."""
         names = {(state.name, state.element) for state in states}  # of any realisation
         program = self.written.program
         own = (v for v in program.variables(Role.STATE) if (v.name, v.element) in names)
-        follows = reached(effects(program), set(own)) if names else set()
+        links = effects(program) if names else {}
+        follows = reached({k: x for k, x in links.items() if k.kind is not Kind.BOOL}, set(own))
         return np.array([output in follows for output, _ in self.written.view.cells], float)
 
     def runner(self, lowered: Lowered) -> Runner:
@@ -133,7 +152,8 @@ class Judge:
         ends = tally.pair.lower, tally.pair.upper
         is_end = np.array([output.name in ends for output, _ in self.written.view.cells])
         zeros = np.zeros(len(is_end))
-        return Trial(tally.share * is_end, zeros, zeros, [scenario] * len(is_end), False)
+        names, tail = [scenario] * len(is_end), Tail(zeros[None][:0], 0)
+        return Trial(tally.share * is_end, zeros, zeros, names, False, tail)
 
     def drift_shares(self, lowered: Lowered, trial: Trial) -> tuple[Floats, Floats]:
         """What drift comes to in the time that was demanded, and in the time that is aimed at."""
@@ -173,7 +193,7 @@ class Judge:
                 return nearest
             most = (*kind, worst, _AS_GOOD * strain)
             near = [candidate for candidate in tried if self._shortfall(candidate.verdict) <= most]
-        return min(near, key=lambda candidate: candidate.lowered.cost)
+        return min(near, key=lambda x: x.lowered.cost * handicap(x.study, x.plan.policy))
 
     def _shortfall(self, verdict: Verdict) -> tuple[float, ...]:
         """Orders those that fail: first by what the user asked for, and then by the defaults."""

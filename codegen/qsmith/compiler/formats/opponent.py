@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
+import numpy as np
+
 from qsmith.compiler.analysis.memory import Memory
 from qsmith.compiler.analysis.simulation import Twin
 from qsmith.compiler.formats.trial import Case, Outcome, Trial
@@ -21,6 +23,7 @@ class Attack:
     is_exhaustive: bool = False  # it tries every input that there is
     trial: Trial | None = None
     hardest: list[Outcome] = field(default_factory=list)  # the worst first
+    worst_for: dict[int, Case] = field(default_factory=dict)  # each element of the outputs
     drifting: Outcome | None = None  # on which an error grows fastest
     ill_conditioned: Outcome | None = None  # the first on which that excused an error
     steps: int = 0
@@ -31,6 +34,8 @@ class Attack:
     def add(self, outcome: Outcome) -> None:
         if self.trial is None or (outcome.drift > self.trial.drift).any():
             self.drifting = outcome
+        worse = np.flatnonzero(outcome.shares > (self.trial.shares if self.trial else 0))
+        self.worst_for |= dict.fromkeys(worse.tolist(), outcome.case.afresh())
         self.trial = Trial.of(outcome) if self.trial is None else self.trial | Trial.of(outcome)
         self.hardest = sorted([*self.hardest, outcome], key=lambda o: -o.share)[:_KEPT]
         self.ill_conditioned = self.ill_conditioned or (

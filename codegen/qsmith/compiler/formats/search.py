@@ -25,7 +25,6 @@ _NO_CHANGE = 1 / 16  # of the strain; a rise that does less has met a fault that
 _LONG_RISE, _LONG_RISES = 4, 5  # levels at once, and how often, when long values are allowed
 _LONG_FALLS = (3, 6, 9)  # levels, from that at which long values are bought to that of the rest
 _MOST_FALL = 6  # levels at once, since errors stop following the price when formats bottom out
-_CHEAP_RISES = (6, 4, 2)  # levels, each of which is taken if it costs next to nothing
 
 
 class _Effort(NamedTuple):
@@ -67,22 +66,29 @@ class Search:
         limit = self.cost_to_beat
         while tried := self._try_prices():
             best = self.judge.best(tried)
-            failed = failed_claims(best.lowered.program) if self.study.is_measured else []
-            doubted = {best.lowered.claims[node] for node in failed if node in best.lowered.claims}
-            if not doubted:
+            if not self._distrusts(best):
                 return [best]
-            self._distrusted |= doubted
             self.tried, self.cost_to_beat, self.least_level = [], limit, best.level
         return []
+
+    def _distrusts(self, candidate: Candidate) -> bool:
+        lowered = candidate.lowered
+        failed = failed_claims(lowered.program) if self.study.is_measured else []
+        doubted = {lowered.claims[node] for node in failed if node in lowered.claims}
+        self._distrusted |= doubted
+        return bool(doubted)
 
     def is_cheaper_at(self, level: float) -> bool:
         """A price buys much the same accuracy under any policy, so this tells whether to search."""
         return self._lowered(level)[1].cost < self.cost_to_beat * self._effort.worth
 
     def passing_at(self, level: float) -> Candidate | None:
-        self._strain_at(level)
-        passing = (candidate for candidate in self.tried if candidate.passes)
-        return next((c for c in passing if not failed_claims(c.lowered.program)), None)
+        limit = self.cost_to_beat
+        while self._strain_at(level) <= 1 and self.tried:
+            if not self._distrusts(found := self.tried.pop()):
+                return found
+            self.cost_to_beat = limit
+        return None
 
     def widest(self) -> Candidate:
         """The candidate at the highest price. Unless it passes, no cheaper one will."""
@@ -118,6 +124,8 @@ class Search:
             strains.append(strain)
             failing, level = level, min(level + self._rise(strains), HIGHEST_LEVEL)
         last_try = len(self.tried) + self._effort.tries
+        if failing is None and strain and self.tried[-1].verdict.forecast > 1:
+            return self.tried  # it needs more of a margin, so cheaper formats are of no use
         while len(self.tried) < last_try:
             fall = min(max(math.floor(-math.log2(strain or 1 / 16)), 1), _MOST_FALL)
             below = level - fall if failing is None else (level + failing) / 2
@@ -159,18 +167,3 @@ class Search:
         if self.tried[-1].passes:
             self.cost_to_beat = lowered.cost
         return verdict.strain
-
-
-def with_cheap_accuracy(judge: Judge, best: Candidate) -> Candidate:
-    """Dearer formats, by no more than the search would have kept as accuracy.
-
-    Where feedback magnifies roundings, a value that mattered on none of the tuning data may matter
-    on the next recording. The last few instructions that the search saves are such values' bits.
-    """
-    for rise in _CHEAP_RISES if best.level < HIGHEST_LEVEL else ():
-        limit = best.lowered.cost / _TRIALS.worth**2
-        level = min(best.level + rise, HIGHEST_LEVEL)
-        search = Search(best.realisation, best.study, best.plan, judge, limit)
-        if dearer := search.passing_at(level):
-            return dearer
-    return best

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -12,12 +13,13 @@ import numpy as np
 from qsmith.compiler.analysis.dependence import dividing_states, pushed_both_ways
 from qsmith.compiler.analysis.error_bounds import LinearView
 from qsmith.compiler.analysis.guide import Guide, Ranges, Weight, coarse
-from qsmith.compiler.analysis.memory import Memory, accumulating
+from qsmith.compiler.analysis.memory import Memory, accumulating, is_adding
 from qsmith.compiler.analysis.ranges import derive_ranges, is_finite
 from qsmith.compiler.analysis.repeats import repeats_in
 from qsmith.compiler.analysis.simulation import MEASURES, Twin, side_by_side
 from qsmith.compiler.formats import survey
 from qsmith.compiler.formats.goals import Goals
+from qsmith.compiler.formats.tails import Tail
 from qsmith.compiler.formats.trial import Case
 from qsmith.compiler.host import Host
 from qsmith.compiler.ir import intervals
@@ -57,6 +59,7 @@ class Study:
         pinned = {v: found[0] for v, found in formats.items() if found}
         self.scales = choose_scales(self.program, pinned)
         self._seen: dict[Key, Interval] = {}
+        self._sizes: Tail | None = None
         self._peaks: Floats | None = None
         self._ranged = self._weighed = 0  # the cases that have gone into each
 
@@ -88,9 +91,12 @@ class Study:
         """The range that each value reached on all the tuning data."""
         new, self._ranged = self.data.cases[self._ranged :], len(self.data.cases)
         if new or not self._seen:
-            runs = [self.twin.afresh(case.inputs) for case in new]
             survey.widen(self._seen, self.usual)
-            survey.widen(self._seen, survey.seen_ranges(self.twin, runs) if runs else {})
+        if new:
+            ends = survey.extremes(self.twin, [self.twin.afresh(case.inputs) for case in new])
+            survey.widen(self._seen, survey.hulls(self.twin, ends))
+            sizes = np.maximum(-ends[:, 0], ends[:, 1]).clip(0)[[not c.is_edited for c in new]]
+            self._sizes = (self._sizes or Tail(sizes[:0], 0)) | Tail(sizes, len(sizes))
         return self._seen
 
     def _proved_weights(self, slack: Floats) -> dict[Key, Weight]:
@@ -135,7 +141,12 @@ class Study:
         found = survey.weights_of(self.twin, self._peaks)
         for key in self._accumulating & found.keys():
             stalled = _BEYOND_TRIALS * max(found[key][:2])  # each lost change errs the same way
-            found[key] = found[key]._replace(absolute=stalled, coherent=stalled)
+            # A factor's roundings are added up too, but their signs are random.
+            left, right = (math.sqrt(_BEYOND_TRIALS) * x for x in found[key].operands)
+            # A mantissa loses a change that is small beside the total, as a static format does.
+            size = coarse(intervals.magnitude(self.seen.get(key, (0, 0)))) * is_adding(key)
+            relative = max(found[key].relative, stalled * size if size < math.inf else 0)
+            found[key] = Weight(stalled, stalled, relative, (left, right))
         for key, span in self.seen.items() if self.data.has_untested_branch else ():
             if key in found and (size := coarse(intervals.magnitude(span))):
                 least = 2.0**_UNTESTED_BITS / size
@@ -178,13 +189,16 @@ class Study:
 
     def guide(self, goals: Goals) -> Guide:
         seen, weights = dict(self.seen), self.weights(goals)
+        headrooms = survey.headrooms(self.twin, self._sizes) if self._sizes else {}
         for alike in self._alike:  # so that they get the same formats, and can share their code
             if found := [weights[key] for key in alike if key in weights]:
                 weights |= dict.fromkeys(alike, functools.reduce(Weight.or_heavier, found))
             if spans := [seen[key] for key in alike if key in seen]:
                 seen |= dict.fromkeys(alike, intervals.hull(*spans))
+            if rooms := [headrooms[key] for key in alike if key in headrooms]:
+                headrooms |= dict.fromkeys(alike, max(rooms))
         known = self.derived, weights, seen, self.shrinking, self._rare_arms
-        return Guide(*known, self._tolerances(goals))
+        return Guide(*known, self._tolerances(goals), headrooms)
 
     def _tolerances(self, goals: Goals) -> dict[Variable, float]:
         found: dict[Variable, float] = {}

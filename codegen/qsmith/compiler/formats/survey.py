@@ -12,10 +12,11 @@ from qsmith.compiler.analysis.guide import Ranges, Weight, coarse
 from qsmith.compiler.analysis.ranges import is_finite
 from qsmith.compiler.analysis.simulation import Following, Margin, Recording, Twin, side_by_side
 from qsmith.compiler.analysis.stability import unbounded_states
+from qsmith.compiler.formats.tails import SEARCHES, Tail
 from qsmith.compiler.ir import intervals
 from qsmith.compiler.ir.decisions import UNDECIDED
 from qsmith.compiler.ir.intervals import Interval
-from qsmith.compiler.ir.program import RARE, Kind, Node, Op, Role, Variable
+from qsmith.compiler.ir.program import RARE, Kind, Node, Op, Role, Variable, walk
 from qsmith.compiler.lowering.plan import HEADROOM
 from qsmith.language.dataset import Dataset
 from qsmith.language.signal import Floats
@@ -23,19 +24,29 @@ from qsmith.language.signal import Floats
 _GROWTH = 1.5  # over an eightfold longer run, beyond which a state has not settled
 _GROWTH_WORK = 2e8  # operations of the twin
 _LONGEST_RUN = 1 << 22
+_WILDEST = 16 * SEARCHES  # the tuning data is a small part of one search
 
 
 def recordings(twin: Twin, datasets: Sequence[Dataset]) -> list[Recording]:
     return [recording for dataset in datasets for recording in twin.recordings(dataset)]
 
 
-def seen_ranges(twin: Twin, runs: Sequence[Recording]) -> dict[Node | Variable, Interval]:
+def extremes(twin: Twin, runs: Sequence[Recording]) -> Floats:
+    """For each recording, a row of each node's lowest value and a row of its highest."""
+
     def ends(recording: Recording) -> Floats:
         found = np.full((2, len(twin.nodes)), [[np.inf], [-np.inf]])
         twin.run(recording, lowest=found[0], highest=found[1])
         return found
 
-    each = np.reshape(side_by_side(ends, runs), (len(runs), 2, len(twin.nodes)))
+    return np.reshape(side_by_side(ends, runs), (len(runs), 2, len(twin.nodes)))
+
+
+def seen_ranges(twin: Twin, runs: Sequence[Recording]) -> dict[Node | Variable, Interval]:
+    return hulls(twin, extremes(twin, runs))
+
+
+def hulls(twin: Twin, each: Floats) -> dict[Node | Variable, Interval]:
     lowest, highest = each[:, 0].min(0, initial=np.inf), each[:, 1].max(0, initial=-np.inf)
     seen: dict[Node | Variable, Interval] = {}
     for node, lo, hi in zip(twin.nodes, lowest.tolist(), highest.tolist(), strict=True):
@@ -46,6 +57,16 @@ def seen_ranges(twin: Twin, runs: Sequence[Recording]) -> dict[Node | Variable, 
     return seen
 
 
+def headrooms(twin: Twin, sizes: Tail) -> dict[Node | Variable, float]:
+    """More than the usual, for each value that a far longer search would take beyond that."""
+    found: dict[Node | Variable, float] = {}
+    bits = np.ceil(sizes.heaviness * math.log2(_WILDEST)).tolist()
+    for node, headroom in zip(twin.nodes, (2.0**n for n in bits), strict=True):
+        for key in (node, node.variable or node) if headroom > HEADROOM else ():
+            found[key] = max(headroom, found.get(key, 0.0))
+    return found
+
+
 def rare_arms(twin: Twin, runs: Sequence[Recording]) -> dict[Node, int]:
     branches = [node for node in twin.nodes if node.op is Op.IF]
     taken = np.zeros((len(twin.nodes), 2), np.int64)
@@ -53,6 +74,13 @@ def rare_arms(twin: Twin, runs: Sequence[Recording]) -> dict[Node, int]:
         twin.run(recording, arms=taken)
     counts = ((node, taken[twin.nodes[node]]) for node in branches)
     return {node: int(n.argmin()) for node, n in counts if n.min() < RARE * n.sum()}
+
+
+def usual_work(twin: Twin, runs: Sequence[Recording]) -> float:
+    """The twin's operations on a step, with little for what these recordings seldom reach."""
+    arms = (branch.blocks[i] for branch, i in rare_arms(twin, runs).items())
+    seldom = {node for arm in arms for node in walk(arm)}
+    return sum(work * (RARE if node in seldom else 1) for node, work in twin.works.items())
 
 
 def widen(seen: dict[Node | Variable, Interval], more: Ranges) -> None:

@@ -9,8 +9,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from qsmith.compiler.analysis.promise import Examiner, Exceptions, Leeway, Promise
+from qsmith.compiler.analysis.promise import COPIES, Examiner, Exceptions, Leeway, Promise
 from qsmith.compiler.analysis.simulation import Following, Recording, Twin
+from qsmith.compiler.formats.tails import SEARCHES, Tail
 from qsmith.compiler.host import Runner
 from qsmith.compiler.ir.program import Program
 from qsmith.language.dataset import Dataset
@@ -32,10 +33,15 @@ class Case:
     data: Dataset
     is_steady: bool = False  # it is alike all through, so an error that grows in it is drift
     is_scenario: bool = False
+    is_edited: bool = False  # from another that was hard, so it is no independent draw
     allowed: Floats | None = None  # on each step, once it is among the tuning data
     ideal: Floats | None = None  # the twin's outputs
     followed: np.ndarray | None = None  # the C's decisions that those are for, if it makes any
     recording: Recording | None = None
+
+    def afresh(self) -> Case:
+        """Without all that has been worked out for it."""
+        return Case(self.data, self.is_steady, self.is_scenario, self.is_edited)
 
     @property
     def inputs(self) -> Floats:
@@ -77,11 +83,14 @@ class Trial:
     drift: Floats
     worst_scenarios: list[str]
     overflowed: bool
+    tail: Tail
 
     @staticmethod
     def of(outcome: Outcome) -> Trial:
         names = [outcome.case.data.name] * len(outcome.shares)
-        return Trial(outcome.shares, outcome.measured, outcome.drift, names, outcome.overflowed)
+        drawn = outcome.shares[None][: not outcome.case.is_edited]
+        figures = outcome.shares, outcome.measured, outcome.drift
+        return Trial(*figures, names, outcome.overflowed, Tail(drawn, len(drawn)))
 
     def __or__(self, other: Trial) -> Trial:
         return Trial(
@@ -92,6 +101,7 @@ class Trial:
                 other.shares > self.shares, other.worst_scenarios, self.worst_scenarios
             ).tolist(),
             self.overflowed or other.overflowed,
+            self.tail | other.tail,
         )
 
 
@@ -123,7 +133,8 @@ class Referee:
             (case.recording,) = self.twin.recordings(case.data)
         return case.recording
 
-    def judge(self, run: Runner, case: Case) -> Outcome:
+    def judge(self, run: Runner, case: Case, usual: float = np.inf) -> Outcome:
+        """Exceptions are slow to examine, so a share that is `usual` or small stands as it is."""
         ours, flags, decisions = run(case.data)
         following = None if decisions is None else Following(decisions, self.promise.margins)
         ideal = case.ideal
@@ -132,13 +143,15 @@ class Referee:
             case.ideal, case.followed = ideal, decisions
         overflows = flags & Flag.OVERFLOW != 0
         plain = self._outcome(case, ours, ideal, overflows)
-        if plain.share * MEASURED_ROOM <= 1:  # which no exception could make any better
+        striking = float(np.clip(usual, 1 / SEARCHES, 1 / MEASURED_ROOM))
+        # What a deviation allows is quicker to find, and would hide the true tail of the errors.
+        harmless = 1 / SEARCHES if self.exceptions.has_deviations else striking
+        if plain.share <= harmless:
             return plain
-        doubted = np.flatnonzero(plain.by_step * MEASURED_ROOM > 1)
+        doubted = np.flatnonzero(plain.by_step > harmless)
         is_pointwise = len(doubted) and not plain.overflowed and self._is_pointwise
-        leeway = self._leeway(
-            case, following, flags, doubted[-1] + 1 if is_pointwise else len(ours)
-        )
+        end = doubted[-1] + 1 if is_pointwise else len(ours)
+        leeway = self._leeway(case, following, flags, end, COPIES * (plain.share > striking))
         outcome = self._outcome(case, ours, ideal, overflows & ~leeway.is_void, leeway.extra)
         if plain.share <= 1:
             return outcome
@@ -182,11 +195,11 @@ class Referee:
         following: Following | None,
         flags: np.ndarray | None,
         end: int,
-        examiner: Examiner | None = None,
+        copies: int,
     ) -> Leeway:
         """For the whole recording. Steps from `end` on may be left unexamined, with no leeway."""
         recording = self.recording(case)
-        examiner = examiner or Examiner(self.exceptions, self.twin.first_states(recording))
+        examiner = Examiner(self.exceptions, self.twin.first_states(recording), copies)
         steps, width = len(recording), len(self.exceptions.evolves)
         whole = Leeway(np.zeros((steps, width)), *np.zeros((3, steps), bool))
         first, length = 0, _FIRST_PIECE if self.exceptions.can_stay_lost.any() else end
@@ -205,10 +218,9 @@ class Referee:
 
     def admitted(self, case: Case) -> Case | None:
         """The part of a recording that says something about rounding, as tuning data."""
-        case = Case(case.data, case.is_steady, case.is_scenario)  # it may have met another twin
+        case = case.afresh()  # it may have met another twin
         recording, data = self.recording(case), case.data
-        examiner = Examiner(self.exceptions, self.twin.first_states(recording), _TRIMMING_COPIES)
-        leeway = self._leeway(case, None, None, len(recording), examiner)
+        leeway = self._leeway(case, None, None, len(recording), _TRIMMING_COPIES)
         if self.exceptions.evolves.any():
             is_void = leeway.is_void & np.isinf(leeway.extra).all(1) | leeway.undefined
             kept: slice | np.ndarray = slice(int(is_void.argmax()) if is_void.any() else None)
@@ -217,10 +229,9 @@ class Referee:
         extra = leeway.extra[kept]
         if not len(extra):
             return None
-        trimmed = Case(
-            Dataset(data.name, {name: values[kept] for name, values in data.values.items()}),
-            case.is_steady,
-            case.is_scenario,
+        trimmed = dataclasses.replace(
+            case,
+            data=Dataset(data.name, {name: values[kept] for name, values in data.values.items()}),
             recording=Recording(recording.inputs[kept], recording.memory),
         )
         ideal = self.twin.run(self.recording(trimmed))

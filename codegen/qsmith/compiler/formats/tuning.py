@@ -13,8 +13,8 @@ from qsmith.compiler.analysis.parameters import Invariance, has_parameters
 from qsmith.compiler.analysis.ranges import is_finite
 from qsmith.compiler.analysis.simulation import side_by_side
 from qsmith.compiler.formats.goals import Goals
-from qsmith.compiler.formats.judge import Candidate, Judge
-from qsmith.compiler.formats.search import Search
+from qsmith.compiler.formats.judge import Candidate, Judge, handicap
+from qsmith.compiler.formats.search import HIGHEST_LEVEL, Search
 from qsmith.compiler.formats.study import Study
 from qsmith.compiler.formats.trial import Case
 from qsmith.compiler.ir.arithmetic import MOST_SLACK
@@ -25,6 +25,10 @@ from qsmith.compiler.passes.realisation import realisations
 from qsmith.targets import Target
 
 _DEARER = 1.25  # times the last choice's cost, past which another policy may be the better
+_CAUTIOUS_RISES = (2, 4, 6)  # levels; errors fall in jumps, as one product after another widens
+_RIVAL_RISES = (6, 12)  # under another policy, which has to buy some wide formats to do better
+_MOST_FOR_CAUTION = 1.5  # times the cost of formats that no input has broken
+_WORTH_CAUTION = 2  # times the least forecast, if none is within the tolerance
 
 
 class Tuning:
@@ -92,6 +96,31 @@ class Tuning:
             self._search(tried, self._options(is_usual=False))
         return self.judge.best(tried)
 
+    def with_margin(self, best: Candidate) -> Candidate:
+        """Dearer formats, if a far longer search than was made is likely to break these.
+
+        Where feedback magnifies roundings, a value that mattered on none of the tuning data may
+        matter on the next recording. The last few instructions that were saved are its bits.
+        """
+        own, limit, options = best.plan.policy, _MOST_FOR_CAUTION * best.lowered.cost, [best]
+        tries = [(own, rise) for rise in _CAUTIOUS_RISES]
+        if best.lowered.has_long:  # beside those, the bits of all other values are cheap
+            rise = _CAUTIOUS_RISES[1]
+            tries.insert(
+                0, (dataclasses.replace(own, long_premium=own.long_premium / 2**rise), rise)
+            )
+        elif own.prefers_exponents:  # a mantissa has 31 bits at any price
+            tries += [(dataclasses.replace(own, prefers_exponents=False), x) for x in _RIVAL_RISES]
+        for policy, rise in tries:
+            if options[-1].verdict.forecast <= 1 or best.level + rise > HIGHEST_LEVEL:
+                break
+            plan = dataclasses.replace(best.plan, policy=policy)
+            search = Search(best.realisation, best.study, plan, self.judge, limit)
+            options += filter(None, [search.passing_at(best.level + rise)])
+        least = min(option.verdict.forecast for option in options)
+        enough = 1 if least <= 1 else _WORTH_CAUTION * least
+        return next(option for option in options if option.verdict.forecast <= enough)
+
     def _options(self, is_usual: bool) -> Iterator[tuple[str, Study, FormatPlan]]:
         for name, study in self._studies.items():
             usual, others = _policies(study)
@@ -112,7 +141,10 @@ class Tuning:
             for buys_bias in (False,) if study.is_measured else (True, False):
                 passing = [candidate for candidate in tried if candidate.passes]
                 best = self.judge.best(passing) if passing else None
-                cheapest = best.lowered.cost if best else math.inf
+                cheapest = math.inf
+                if best:
+                    odds = handicap(best.study, best.plan.policy) / handicap(study, plan.policy)
+                    cheapest = best.lowered.cost * odds
                 policy = dataclasses.replace(plan.policy, buys_bias=buys_bias)
                 option = dataclasses.replace(plan, policy=policy)
                 search = Search(name, study, option, self.judge, cheapest)

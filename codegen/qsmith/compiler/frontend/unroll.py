@@ -520,6 +520,10 @@ class _Scope:
             for home, first in zip(homes, node.args, strict=True):
                 self._write(home, self._array(first))
         visible = {n: self.arrays[n] for n in inside if n in self.arrays}
+        if node.op is Form.LOOP:  # or each pass would copy these into a buffer again
+            indexed = _indexed(node.regions[0])
+            for outer in (n for n in visible if n in indexed and n not in node.args):
+                visible[outer] = self.memory.indexable(visible[outer], outer.is_bool)
         scopes = [_Scope(self.context, region, visible, homes) for region in node.regions]
         if node.op is Form.WHEN:
             self.builder.branch(args[0].at(()), scopes[0].run, scopes[1].run)

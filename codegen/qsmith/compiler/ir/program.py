@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import enum
 import functools
+import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -273,13 +274,20 @@ def repeats(block: Block, times: int = 1) -> Iterator[tuple[Node, int]]:
             yield from repeats(inner, times * (int(node.hi) + 1 if node.op is Op.FOR else 1))
 
 
-def usual_repeats(block: Block, times: float = 1) -> Iterator[tuple[Node, float]]:
-    """As `repeats`, but an arm that is rarely taken counts for no more than its flash."""
+def usual_repeats(
+    block: Block, times: float = 1, most: float = math.inf
+) -> Iterator[tuple[Node, float]]:
+    """As `repeats`, but an arm that is rarely taken counts for no more than its flash.
+
+    However many passes a loop in such an arm may make, it counts for one on each step at most.
+    """
     for node in block:
         yield node, times
         for i, inner in enumerate(node.blocks):
-            more = int(node.hi) + 1 if node.op is Op.FOR else RARE if i == node.rare_arm else 1
-            yield from usual_repeats(inner, times * more)
+            is_rare = node.op is not Op.FOR and i == node.rare_arm
+            more = int(node.hi) + 1 if node.op is Op.FOR else RARE if is_rare else 1
+            limit = min(most, times) if is_rare else most
+            yield from usual_repeats(inner, min(times * more, limit), limit)
 
 
 def users(block: Block) -> dict[Node, list[Node]]:

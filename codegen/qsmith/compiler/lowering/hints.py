@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 
 from qsmith.compiler.analysis.guide import Ranges, coarse
 from qsmith.compiler.ir import intervals
@@ -13,10 +13,14 @@ from qsmith.compiler.ir.program import Node, Op, Program, Role, Variable, users
 _PAST_THE_BOUND = 1.125
 
 
-def destinations(program: Program) -> dict[Node, Variable]:
-    """The variable that each value ends up in, if it gets there unchanged but for clamps."""
+def destinations(program: Program, seldom: Container[Node | Variable]) -> dict[Node, Variable]:
+    """The variable that each value ends up in, if it gets there unchanged but for clamps.
+
+    A store that is `seldom` reached counts only where there is no other.
+    """
     found: dict[Node, Variable] = {}
-    for node in reversed(list(program.nodes())):
+    backward = list(program.nodes())[::-1]
+    for node in [node for node in backward if node not in seldom] + backward:
         if node.op is Op.STORE and node.target.role is not Role.OUTPUT and not node.target.dtype:
             found.setdefault(node.args[0], node.target)
         elif node in found and node.op.chooses:

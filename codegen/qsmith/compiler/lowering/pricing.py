@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Container
+from collections.abc import Container, Iterable
 from typing import NamedTuple
 
 from qsmith.compiler.analysis.guide import Weight, coarse
@@ -14,7 +14,18 @@ from qsmith.compiler.analysis.ranges import is_finite
 from qsmith.compiler.ir import intervals
 from qsmith.compiler.ir.arithmetic import WIDE, WORD
 from qsmith.compiler.ir.intervals import EVERYTHING, Interval
-from qsmith.compiler.ir.program import Node, Op, Role, Variable, repeats, users
+from qsmith.compiler.ir.program import (
+    RARE,
+    Block,
+    Node,
+    Op,
+    Program,
+    Role,
+    Variable,
+    repeats,
+    users,
+    walk,
+)
 from qsmith.compiler.lowering.hints import caps, counters, destinations
 from qsmith.compiler.lowering.plan import FormatPlan
 from qsmith.compiler.lowering.scales import Key
@@ -54,12 +65,18 @@ class Prices:
         for node, times in repeats(plan.program.body):
             for key in (node, node.variable or node):
                 self.runs[key] = max(times, self.runs.get(key, 1))
+        arms = [branch.blocks[i] for branch, i in plan.guide.rare_arms.items()]
+        self._seldom = _within(plan.program, arms)
+        # Trials seldom get there, and a quotient may then be far larger than any that they gave.
+        dividing = (arm for arm in arms if any(n.op is Op.RECIPROCAL for n in walk(arm)))
+        self._unmeasured = _within(plan.program, dividing)
         self.invariant: Container[Node] = (
             Invariance(plan.program) if has_parameters(plan.program) else ()
         )
         in_step = (node for node in plan.program.nodes() if node not in self.invariant)
         self._used_by_step = {arg for node in in_step for arg in node.args}
-        self.users, self.bound_for = users(plan.program.body), destinations(plan.program)
+        self.users = users(plan.program.body)
+        self.bound_for = destinations(plan.program, self._seldom)
         self.carriers = carriers(plan.program)
         self.counters = counters(plan.program) & plan.scales.steps.keys()
         self.caps = caps(plan.program, plan.guide.derived)
@@ -111,6 +128,7 @@ class Prices:
         """The price of error in a value, in instructions."""
         given = self.guide.weights.get(key, Weight())
         price = self.price / self.runs.get(key, 1)  # a weight is for all runs, and a cost for one
+        price /= RARE if key in self._seldom else 1  # its instructions cost only their flash
         # The format in which the step gets a value still costs time there, but a table does not.
         if isinstance(key, Node) and key in self.invariant:
             price *= 1 if key in self._used_by_step and not key.curve else _CONFIGURE_DISCOUNT
@@ -124,19 +142,20 @@ class Prices:
             floor = 2.0 ** (bits if given.absolute else 28) / size
         if not self.is_exact(key):
             floor = max(floor, self.drifts.get(key, 0.0))
-        operands = [price * weight for weight in given.operands]
+        # While the inputs are still, a factor or a mantissa is rounded alike on every step.
+        held = given.of_rounding / given.absolute if given.absolute else 1.0
+        operands = [price * weight * held for weight in given.operands]
         if isinstance(key, Node) and key.op is Op.MUL:
             others = (min(self.typical(arg), 1e150) for arg in key.args[::-1])
-            # What a Parameter loses, it loses on every step alike.
-            steady = given.coherent / given.absolute if given.absolute else 1.0
+            # What a Parameter loses, it loses on every step alike, whatever the inputs.
             operands = [
-                max(w * (steady if arg in self.invariant else 1), floor * size)
+                max(w * (held if arg in self.invariant else 1), floor * size)
                 for w, size, arg in zip(operands, others, key.args, strict=True)
             ]
         return Weight(
             max(floor, price * given.absolute),
             max(floor, price * given.coherent),
-            max(price * given.relative, floor * min(self.typical(key), 1e150)),
+            max(price * given.relative * held, floor * min(self.typical(key), 1e150)),
             (operands[0], operands[1]),
         )
 
@@ -155,10 +174,10 @@ class Prices:
 
     def measured(self, key: Key) -> Reach | None:
         is_output = isinstance(key, Variable) and key.role is Role.OUTPUT
-        headroom = math.inf if self.policy.prefers_exponents else self.policy.headroom
-        seen = (OUTPUT_HEADROOM if is_output else headroom) * coarse(
-            intervals.magnitude(self.guide.seen.get(key, (0, 0)))
-        )
+        is_unmeasured = self.policy.prefers_exponents or key in self._unmeasured
+        headroom = max(self.policy.headroom, self.guide.headrooms.get(key, 0.0))
+        headroom = OUTPUT_HEADROOM if is_output else math.inf if is_unmeasured else headroom
+        seen = headroom * coarse(intervals.magnitude(self.guide.seen.get(key, (0, 0))))
         derived = self.derived(key)
         if derived and key in self.totals:  # it gets there in time, if no scenario does
             return derived
@@ -182,6 +201,14 @@ class Prices:
     def _fits(self, key: Key) -> bool:
         span = self._derived(key)
         return key in self.scales.steps and intervals.magnitude(span) <= self._most_exact(key)
+
+
+def _within(program: Program, arms: Iterable[Block]) -> set[Key]:
+    """The values of these arms, and the locals that nothing else reads."""
+    nodes = {node for arm in arms for node in walk(arm)}
+    shared = {n.target for n in program.nodes() if n.op is Op.LOAD and n not in nodes}
+    stored = {n.target for n in nodes if n.op is Op.STORE and n.target.role is Role.LOCAL}
+    return {*nodes, *(stored - shared)}
 
 
 def _outward(end: float, direction: int) -> float:

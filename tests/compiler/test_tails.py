@@ -1,0 +1,47 @@
+"""The margin for inputs that no search has tried."""
+
+import functools
+import operator
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import stats
+
+from benchmarks.subjects import example
+from qsmith.compiler.formats.tails import SEARCHES, Tail
+
+
+def tail_of(draws):
+    return functools.reduce(operator.or_, (Tail(row[None], 1) for row in draws))
+
+
+@pytest.mark.parametrize("index", [2, 4, 10])
+def test_the_heaviness_of_a_pareto_tail_is_one_over_its_index(index):
+    draws = stats.pareto(index).rvs((400, 300), random_state=index)
+    assert tail_of(draws).heaviness.mean() == pytest.approx(1 / index, rel=0.1)
+
+
+@pytest.mark.parametrize("law", [stats.uniform(), stats.halfnorm(), stats.pareto(1.5)])
+def test_a_second_search_seldom_passes_the_forecast(law):
+    first, second = law.rvs((2, 400, 500), random_state=0)
+    forecast = first.max(0) * SEARCHES ** tail_of(first).heaviness
+    assert (second.max(0) > first.max(0)).mean() > 0.4
+    assert (second.max(0) > forecast).mean() < 0.1
+
+
+@given(st.integers(0, 2**32), st.integers(1, 80), st.sampled_from([0.0, 1.0, np.inf]))
+def test_the_order_of_recordings_does_not_matter(seed, count, odd):
+    random = np.random.default_rng(seed)
+    draws = np.where(random.random((count, 3)) < [0.1, 0.9, 1], odd, random.random((count, 3)))
+    heaviness = tail_of(draws).heaviness
+    assert heaviness.tolist() == tail_of(random.permutation(draws)).heaviness.tolist()
+    assert ((heaviness >= 0) & (heaviness <= 1)).all()
+
+
+def test_a_loop_that_magnifies_roundings_now_and_then_gets_a_margin():
+    """On an AVR, formats that just hold on the tuning data are broken six times over."""
+    estimator = example("sensorless")["sensorless"]
+    errors = estimator.build("atmega328p").accuracy.values()
+    assert max((error.measured / error.criterion.max).max() for error in errors) < 1 / 8
