@@ -231,3 +231,19 @@ def test_a_state_that_coasts_through_a_long_outage_keeps_its_tolerance():
             ideal.append(t)
         found = oven.run({"probe": probe, "duty": np.full(len(probe), duty)}, on="host")
         np.testing.assert_allclose(found["t"], ideal, rtol=0, atol=0.05)
+
+
+def test_an_ill_conditioned_input_is_named_although_the_c_held_on_it():
+    @qs.estimator(
+        inputs={"z": qs.Signal(0, 1023, resolution=1)},
+        state={"x": 0.0, "p": 2.0},
+        tolerance={"x": 0.5},
+    )
+    def knob(s, z):
+        gain = s.p / (s.p + 2)
+        move = gain * (z - s.x)
+        s.x, s.p = s.x + move, (1 - gain) * s.p + 0.1 * abs(move)
+        return {"x": s.x}
+
+    report = qs.check(knob)
+    assert report.passed and "steps were ill-conditioned" in str(report)

@@ -14,6 +14,7 @@ from qsmith.check.decisions import decider
 from qsmith.compiler.analysis.error_bounds import LinearView
 from qsmith.compiler.analysis.simulation import Twin
 from qsmith.compiler.backend.build import Build
+from qsmith.compiler.formats.opponent import Attack
 from qsmith.compiler.formats.trial import Outcome, Referee
 from qsmith.compiler.host import Runner, Stepped
 from qsmith.errors import FileError
@@ -44,19 +45,19 @@ def attack(build: Build, on: str = "host") -> tuple[Search | None, list[Dataset]
     ):
         return None, []
     twin = Twin(build.spec, build.written, HOST.load)
-    judge = functools.partial(Referee(twin, build.promise).judge, _runner(build, on))
+    referee = Referee(twin, build.promise)
+    judge = functools.partial(referee.judge, _runner(build, on))
     adversary = opponent(twin, scenarios(build.spec, CHECK_SEED))
     found = adversary.attack(judge, _SEED)
     for case in adversary.pushed(_SEED):
         found.add(judge(case))
-    worst, excused = found.hardest[0], found.ill_conditioned
+    worst = found.hardest[0]
     search = Search(
         found.steps,
         found.is_exhaustive,
         worst.case.data.name,
         float(worst.shares.max()),
-        found.ill_conditioned_steps,
-        excused.case.data.name if excused else "",
+        *_ill_conditioned(referee, found),
         found.undefined_steps,
     )
     if worst.share <= 1:
@@ -68,6 +69,15 @@ def attack(build: Build, on: str = "host") -> tuple[Search | None, list[Dataset]
     except FileError as error:
         return dataclasses.replace(search, breaks=True, unsaved=str(error)), [breaking]
     return dataclasses.replace(search, breaks=True, log=str(path)), [breaking]
+
+
+def _ill_conditioned(referee: Referee, found: Attack) -> tuple[int, str]:
+    """The steps and the first input. The C may have held on them, and yet not on their like."""
+    if found.ill_conditioned:
+        return found.ill_conditioned_steps, found.ill_conditioned.case.data.name
+    cases = (outcome.case for outcome in found.hardest if referee.exceptions.can_stay_lost.any())
+    counts = ((referee.ill_conditioned_steps(case), case.data.name) for case in cases)
+    return next((count for count in counts if count[0]), (0, ""))
 
 
 def _runner(build: Build, on: str) -> Runner:

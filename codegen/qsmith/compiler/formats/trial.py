@@ -158,6 +158,11 @@ class Referee:
         counts = (int(steps.sum()) for steps in (leeway.ill_conditioned, leeway.undefined))
         return dataclasses.replace(outcome, ill_conditioned=next(counts), undefined=next(counts))
 
+    def ill_conditioned_steps(self, case: Case) -> int:
+        """Those of the reference, whatever any C makes of them."""
+        leeway = self._leeway(case, None, None, case.data.steps, COPIES)
+        return int(leeway.ill_conditioned.sum())
+
     @functools.cached_property
     def _is_pointwise(self) -> bool:
         return all(np.isinf(criterion.rms).all() for criterion in self.promise.criteria.values())
