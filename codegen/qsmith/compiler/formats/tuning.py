@@ -91,6 +91,10 @@ class Tuning:
             ).run()
         most = _DEARER * last.lowered.cost if last else 0
         if not any(candidate.passes and candidate.lowered.cost < most for candidate in tried):
+            # New gains can make everything dearer, though the new data broke nothing.
+            verdict = self.judge.verdict(last.lowered, False) if last and not rise else None
+            if last and verdict and verdict.strain <= 1:
+                return dataclasses.replace(last, verdict=verdict)
             self._search(tried, self._options(is_usual=True))
         if not any(candidate.passes for candidate in tried):
             self._search(tried, self._options(is_usual=False))
