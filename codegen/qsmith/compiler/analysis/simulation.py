@@ -303,7 +303,8 @@ class Twin:
         if self._native or self._interpreted < _COMPILING + _COMPILING_ONE * len(self._code):
             return
         terms = [(t, node) for t, (node, _) in enumerate(self._terms)]
-        code = [(_OPERATIONS[x[0]], x, terms[x[2] : x[3]]) for x in self._code]
+        named = ((_OPERATIONS[x[0]], x) for x in self._code)
+        code = [(op, x, terms[x[2] : x[3]] if op == "SUM" else None) for op, x in named]
         ffi, self._native = _loaded(self._load, "twin/step.c.j2", _NATIVE_STEP, code)
         self._fields["native_step"] = ffi.cast("void *", self._native.twin_step)
 

@@ -43,9 +43,8 @@ class Challenger:
         """The candidate with the results of fresh searches in its verdict, and the last search."""
         tried, attack = self._searched(judge, best)
         # No margin could be had, so there is nothing to learn but whether these formats hold.
-        while best.verdict.forecast > 1 and not attack.is_exhaustive and has_room(tried):
-            if not self.doubts(tried):
-                break
+        lacks_margin = best.verdict.forecast > 1 and not attack.is_exhaustive
+        while lacks_margin and has_room(tried) and self.doubts(tried):
             tried, attack = self._searched(judge, tried)
         return tried, attack
 
