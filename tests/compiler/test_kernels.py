@@ -19,6 +19,7 @@ from qsmith.compiler.backend.module import Member, struct_dtype
 from qsmith.compiler.ir import arithmetic
 from qsmith.compiler.ir.arithmetic import (
     INT32_MAX,
+    MOST_FACTOR,
     WORD,
     ZERO,
     Care,
@@ -74,8 +75,23 @@ def split_product(rng):
             return shift, a, b
 
 
+def factor(rng):
+    return rng.choice([-(2**31), MOST_FACTOR, *[integer(rng, MOST_FACTOR)] * 10])
+
+
+def short_product(rng):
+    while not splits(exactly(a := integer(rng, INT32_MAX)), exactly(b := integer(rng, 2**15)), 32):
+        pass
+    return 0, a, b
+
+
+def narrowing(rng):
+    shift = rng.randint(1, 50)
+    return shift, integer(rng, min(WORD << shift, 2**62))
+
+
 def long_product(rng):
-    a, b = integer(rng, WORD), integer(rng, WORD)
+    a, b = factor(rng), factor(rng)
     return rng.randint(max(1, abs(a * b).bit_length() - 30), 62), a, b
 
 
@@ -129,6 +145,13 @@ def long_terms(rng):
     return 0, a, rng.choice([long(rng), near * (abs(near) >= 2**52)])
 
 
+def long_and_scaled(rng):
+    """Mostly a change that is small enough for the quick ways, and often one that ties."""
+    a, (mantissa, exponent) = long(rng), with_slack(1)(rng)[1]
+    near = math.frexp(decoded(a))[1] - rng.randint(-2, 58)
+    return 0, a, (mantissa, rng.choice([exponent, near, near, near]) if mantissa else exponent)
+
+
 def on_machine_integers(op, dtype):
     bound = dataclasses.replace(
         op,
@@ -148,6 +171,12 @@ TESTED = {
     "round64": (Op.ROUND, lambda rng: (rng.randint(1, 63), integer(rng, 2**62))),
     "round_small": (Op.ROUND, lambda rng: (rng.randint(1, 30), integer(rng, 2**30))),
     "round_small64": (Op.ROUND, lambda rng: (rng.randint(1, 61), integer(rng, 2**62))),
+    "round_narrow": (Op.ROUND, narrowing),
+    "mul_wide_short": (Op.MUL, short_product),
+    "low_bits64": (Op.LOW_BITS, lambda rng: (rng.randint(33, 62), integer(rng, 2**62))),
+    "signed_bits64": (Op.SIGNED_BITS, lambda rng: (rng.randint(33, 62), integer(rng, 2**62))),
+    "scaled_sqrt_fine": (Op.SCALED_SQRT, lambda rng: (Care.FINE, scaled(rng))),
+    "long_add_scaled": (Op.LONG_ADD_SCALED, long_and_scaled),
     "pair_dot": (Op.PAIR_DOT, plain(3, INT32_MAX)),
     "mul": (Op.MUL_ROUND, split_product),
     "mul_long": (Op.MUL_ROUND, long_product),
@@ -163,19 +192,20 @@ TESTED = {
     "low_bits": (Op.LOW_BITS, lambda rng: (rng.randint(1, 31), integer(rng, 2**40))),
     "signed_bits": (Op.SIGNED_BITS, lambda rng: (rng.randint(1, 32), integer(rng, 2**40))),
     "quotient": (Op.QUOTIENT, lambda rng: (rng.randint(1, 60), abs(integer(rng, WORD)) or 1)),
-    "root": (Op.ROOT, lambda rng: (0, abs(integer(rng, 2**61)))),
+    "root": (Op.ROOT, lambda rng: (0, abs(integer(rng, 2**32 - 1)))),
+    "root64": (Op.ROOT, lambda rng: (0, abs(integer(rng, 2**61)))),
     "mul_wide": (Op.MUL, plain(2, INT32_MAX)),
     "mul64": (Op.MUL, fitting_product),
     "divide": (Op.DIVIDE, division(INT32_MAX)),
     "divide64": (Op.DIVIDE, division(2**62)),
-    "mul_high": (Op.MUL_HIGH, plain(2, WORD)),
+    "mul_high": (Op.MUL_HIGH, lambda rng: (0, factor(rng), factor(rng))),
     **{
         op.name.lower() + width: (op, plain(count, most))
         for op, count in ((Op.ABS, 1), (Op.MIN, 2), (Op.MAX, 2), (Op.LIMIT, 3))
         for width, most in (("16", 2**15 - 1), ("", INT32_MAX), ("64", 2**62))
     },
     "to_scaled": (Op.TO_SCALED, plain(1, INT32_MAX)),
-    "scaled_times": (Op.SCALED_TIMES, lambda rng: (0, scaled(rng), integer(rng, WORD))),
+    "scaled_times": (Op.SCALED_TIMES, lambda rng: (0, scaled(rng), factor(rng))),
     "scaled_shift": (Op.SCALED_SHIFT, lambda rng: (rng.randint(1, 99), scaled(rng))),
     **{
         op.name.lower(): (op, with_exponents(1))
@@ -199,7 +229,7 @@ TESTED = {
     "scaled_mul_wide": (Op.SCALED_MUL, with_slack(2, Care.WIDE)),
     "scaled_times_wide": (
         Op.SCALED_TIMES,
-        lambda rng: (Care.WIDE, scaled(rng), integer(rng, WORD)),
+        lambda rng: (Care.WIDE, scaled(rng), factor(rng)),
     ),
     "to_scaled64": (Op.TO_SCALED, plain(1, 2**62)),
     **{
@@ -276,7 +306,7 @@ def kernel_source(target, kernels=None, inline="K_INLINE"):
         "name": "k",
         "NAME": "K",
         "kernels": with_callees(
-            dict.fromkeys(kernels or kernels_of(target), 1), get_target(target)
+            dict.fromkeys(kernels or kernels_of(target), 2), get_target(target)
         ),
         **TEMPLATE_MODULES,
         "inline": lambda kernel: inline,
@@ -287,7 +317,7 @@ def kernel_source(target, kernels=None, inline="K_INLINE"):
     }
     parts = [
         render(f"c/{part}.c.j2", target=get_target(target), **values)
-        for part in ("avr", "fixed", "scaled", "long", "paired", "integer")
+        for part in ("avr", "fixed", "limits", "products", "scaled", "long", "paired", "integer")
     ]
     return "\n".join([_NARROW if get_target(target).exponent_of_zero else _PACKED, *parts])
 
@@ -392,20 +422,56 @@ def test_the_kernels_for_an_avr_draw_no_warning(target, tmp_path):
     )
 
 
-def test_products_with_constant_shifts_on_a_cortex_m3():
-    require("arm-none-eabi-gcc")
-    shifts = range(1, 41)
-    calls = "".join(f"out->y[{n - 1}] = k_mul_long(in->x[0], in->x[1], {n});" for n in shifts)
-    members = (Member("x", "int32_t", (2,)),), (Member("y", "int32_t", (len(shifts),)),)
-    module, rng = on_core("cortex-m3", f"{calls} return 0;", *members), random.Random(3)
-    rows = np.zeros(100, struct_dtype(module.inputs))
-    rows["x"] = [[integer(rng, WORD), integer(rng, WORD)] for _ in rows]
-    with device_on(module, "cortex-m3") as device:
+def with_constants_differ(core, spoil=lambda source: source):
+    """Constant arguments take other ways through a kernel. Gives the calls that go wrong."""
+    rng, words = random.Random(3), "in->x[0], in->x[1]"
+    ends = [(-(2**40) - 3, 2**33), (0, 255), (0, 2**57), (-(2**62), -(2**31)), (-(2**58), 2**58)]
+    cases = {}
+    for n in range(1, 41):
+        cases[f"k_mul_long({words}, {n})"] = lambda a, b, _, n=n: Op.MUL_ROUND.value(n, a, b)
+        cases[f"k_round_narrow(in->y >> {max(32 - n, 0)}, {n})"] = lambda _, __, y, n=n: (
+            Op.ROUND.value(n, y >> max(32 - n, 0))
+        )
+    for k in (-(2**31), MOST_FACTOR, 65536, *(factor(rng) for _ in range(8))):
+        cases[f"k_mul_high(in->x[0], {k})"] = lambda a, *_, k=k: Op.MUL_HIGH.value(0, a, k)
+    for n in (1, 16, 31):
+        cases[f"k_up_wide(in->x[0], {n})"] = lambda a, *_, n=n: a << n
+    for lo, hi in ends:
+        cases[f"k_limit64(in->y, {lo}, {hi}, &flags, 1)"] = lambda *x, lo=lo, hi=hi: min(
+            max(x[2], lo), hi
+        )
+    cases["k_narrowed(in->y)"] = lambda *x: min(max(x[2], -(2**31)), INT32_MAX)
+    calls = "".join(f"out->y[{i}] = {text};" for i, text in enumerate(cases))
+    inputs = Member("y", "int64_t"), Member("x", "int32_t", (2,))
+    names = ["mul_long", "round_narrow", "mul_high", "up_wide", "limit64", "narrowed"]
+    outputs, source = (Member("y", "int64_t", (len(cases),)),), spoil(kernel_source(core, names))
+    module = on_core(core, f"{_FLAGS} {calls} return 0;", inputs, outputs, source)
+    rows = np.zeros(150, struct_dtype(inputs))
+    rows["x"] = [[factor(rng), factor(rng)] for _ in rows]
+    edges = [end + off for pair in ends for end in pair for off in (-1, 0, 1)]
+    rows["y"] = [*edges, *(integer(rng, 2**62) for _ in rows[len(edges) :])]
+    with device_on(module, core) as device:
         found, _ = device.run(rows)
-    for (a, b), products in zip(rows["x"].tolist(), found["y"].tolist(), strict=True):
-        assert products == [
-            IntegerType(32, True).wrapped(Op.MUL_ROUND.value(n, a, b)) for n in shifts
-        ]
+    return {
+        text
+        for x, y, results in zip(rows["x"].tolist(), rows["y"].tolist(), found["y"], strict=True)
+        for (text, value), result in zip(cases.items(), results.tolist(), strict=True)
+        if result != (INT32.wrapped(value(*x, y)) if "mul_long" in text else value(*x, y))
+    }
+
+
+@pytest.mark.parametrize("core", ["cortex-m0", "cortex-m23", "cortex-m3", "rv32imc"])
+def test_kernels_with_constant_arguments_on_their_own_cores(core):
+    require(get_target(core).gcc)
+    assert with_constants_differ(core) == set()
+
+
+def test_assembly_that_drops_the_carry_of_a_rounding_is_caught():
+    require("arm-none-eabi-gcc")
+    wrong = with_constants_differ("cortex-m0", lambda source: source.replace("adcs", "adds"))
+    assert {text.partition("(")[0] for text in wrong} == {
+        "k_mul_long", "k_round_narrow", "k_mul_high"
+    }  # fmt: skip
 
 
 def test_constant_shifts_on_an_avr():
@@ -462,7 +528,7 @@ def test_constant_shifts_and_limits_of_64_bits_on_an_avr():
 def products_that_differ(on, inline, spoil=lambda source: source):
     """Every product takes the low bytes of the same two words, so edges are edges to each."""
 
-    def factor(word, held):
+    def operand(word, held):
         spare = 32 - min(8 * held.bytes, 31 + held.is_signed)
         bits = word % 2 ** (32 - spare)
         return bits - (bits >> 31 - spare << 32 - spare) * held.is_signed
@@ -479,7 +545,7 @@ def products_that_differ(on, inline, spoil=lambda source: source):
         edges = [[-1, 2 ** (8 * x.bytes - 1), 2 ** (8 * x.bytes - 1) - 1] for x in product[:2]]
         drawn = [(rng.getrandbits(32), rng.getrandbits(32)) for _ in range(8)]
         for pair in (*itertools.product(*edges), *drawn, (0, -1)):
-            a, b = map(factor, pair, product[:2])
+            a, b = map(operand, pair, product[:2])
             cases.append((a, b, i))
             expected.append(INT32.wrapped(Op.MUL_ROUND.value(8 * product.dropped, a, b)))
     rows = np.zeros(len(cases), struct_dtype(module.inputs))
@@ -509,14 +575,15 @@ def test_a_kernel_that_truncates_is_caught(tmp_path):
 
 
 def test_every_kernel_is_tested_itself_or_through_another():
-    avrs = map(get_target, ("attiny85", "atmega328p"))
-    called = [name for avr in avrs for name in with_callees(dict.fromkeys(TESTED, 1), avr)]
+    cores = map(get_target, ("attiny85", "atmega328p", "cortex-m0"))
+    called = [name for core in cores for name in with_callees(dict.fromkeys(TESTED, 1), core)]
     assert {name for name in KERNELS if not name.startswith("real_")} == {
         *TESTED,
         *called,
         *PRODUCTS,
         *(name for name in KERNELS if name.endswith("_at")),  # by whole steps, in test_avr.py
         *("put", "get", "fetch", "down_narrow"),
+        "narrowed",  # with constant arguments
         *("load_pair", "store_pair"),  # by a FIR filter on the host and on a Cortex-M4
         "within",  # by the tests of inputs past their ranges
     }

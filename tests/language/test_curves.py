@@ -12,6 +12,7 @@ import qsmith as qs
 from adaptive_tools import assert_same_bits, assert_sound
 from qsmith.compiler.lowering.tables import design_table
 from qsmith.language.curves import Curve
+from qsmith.targets import TARGETS
 
 X = qs.Signal(-1, 1, resolution=2**-15)
 FUNCTIONS = {
@@ -114,7 +115,7 @@ def test_a_function_that_no_table_fits_is_refused(function, cause):
 def test_a_table_keeps_its_error_and_its_bounds(lo, width, bits, base):
     curve, step = Curve("wave", lambda x: np.sin(2 * x) + x, lo, lo + width), base * 2.0**-25
     first, last = math.ceil(lo / step), math.floor((lo + width) / step)
-    table = design_table(curve, first, last, step, base, 2.0**-bits, 14)
+    table = design_table(curve, first, last, step, base, 2.0**-bits, TARGETS["cortex-m0"].costs)
     x = np.linspace(first, last, 5001).astype(np.int64)
     assert abs(table(x) * table.unit - curve(x * step)).max() <= 1.5 * table.error
     assert table.span[0] <= table(x).min() <= table(x).max() <= table.span[1]
@@ -133,7 +134,10 @@ def test_the_last_bit_of_a_function_does_not_reach_its_table(part, bits, seed):
 
     curves = [getattr(Curve("bend", function, -3, 3), part) for function in (here, elsewhere)]
     first, second = (
-        design_table(curve, -3 * 2**27, 3 * 2**27, 2.0**-27, 1.0, 2.0**-bits, 1) for curve in curves
+        design_table(
+            curve, -3 * 2**27, 3 * 2**27, 2.0**-27, 1.0, 2.0**-bits, TARGETS["cortex-m3"].costs
+        )
+        for curve in curves
     )
     assert first.stages == second.stages
 

@@ -18,22 +18,22 @@ class InstructionCosts:
     wide_round: int = 10  # of a 64-bit number
     multiply: int = 2
     digit: int = 0  # each signed digit of a constant factor, if compilers multiply by it that way
-    split: int = 9  # a rounded product, from two of 32 bits
-    high: int = 14  # the high half of a product, from three of 32 bits
-    wide_product: int = 20
-    wide_rounded: int = 30
+    split: int = 8  # a rounded product, from two of 32 bits
+    high: int = 12  # the high half of a product, from three of 32 bits
+    wide_product: int = 24
+    wide_rounded: int = 19
     saturated: int = 50
     division_bit: int = 12  # one bit of an exact quotient or root
     limit: int = 8
     # The rest are for numbers with a run-time exponent.
     to_scaled: int = 30
     to_fixed: int = 12
-    scaled_times: int = 36
+    scaled_times: int = 26
     scaled_times_short: int = 12
     scaled_mul: int = 22
     scaled_add: int = 32
     scaled_reciprocal: int = 60
-    scaled_sqrt: int = 70
+    scaled_sqrt: int = 58
     scaled_normalise: int = 14
     scaled_less: int = 12
     scaled_limit: int = 7
@@ -41,7 +41,7 @@ class InstructionCosts:
 
 
 WIDE_MULTIPLY_COSTS = InstructionCosts(
-    wide_product=3, wide_rounded=6, saturated=14, scaled_times=20, scaled_mul=9
+    split=9, high=14, wide_product=3, wide_rounded=6, saturated=14, scaled_times=20, scaled_mul=9
 )
 
 

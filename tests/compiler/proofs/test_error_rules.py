@@ -1,6 +1,5 @@
 """Each rule that a proof rests on, against exact arithmetic."""
 
-import itertools
 import math
 import random
 from fractions import Fraction
@@ -15,6 +14,7 @@ from qsmith.compiler.proofs.curves import SMOOTH, TableError
 from qsmith.compiler.proofs.spans import Span
 from qsmith.language.curves import COS, Curve
 from qsmith.language.elementary import ARCCOS
+from qsmith.targets import TARGETS
 
 CURVES = [
     COS.table,
@@ -123,16 +123,13 @@ def test_a_root_is_within_its_rule_for_every_mantissa(care):
     assert worst + 5 * 2.0**-29 <= min(map(abs, Op.SCALED_SQRT.relative_error(0)))
 
 
-def test_a_root_s_rule_still_covers_it_after_a_newton_step():
-    rng, worst = random.Random(1), 0
-    for _ in range(3000):
-        x = rng.randrange(2**29, 2**30), rng.randrange(2)
-        root = Op.SCALED_SQRT.value(0, x)
-        square = Op.SCALED_NEGATE.value(0, Op.SCALED_MUL.value(Care.FINE, root, root))
-        half_inverse = Op.SCALED_SHIFT.value(-1, Op.SCALED_RECIPROCAL.value(0, root))
-        step = Op.SCALED_MUL.value(Care.FINE, Op.SCALED_ADD.value(0, x, square), half_inverse)
-        worst = max(worst, abs(worth(Op.SCALED_ADD.value(0, root, step)) / worth(x) ** 0.5 - 1))
-    assert 4 * worst <= Op.SCALED_SQRT.relative_error(0)[1]
+def test_a_fine_root_is_good_to_its_last_bit_which_is_well_within_the_rule():
+    rng = random.Random(1)
+    for mantissa in (2**29, 2**30 - 1, *(rng.randrange(2**29, 2**30) for _ in range(3000))):
+        for exponent in (0, 1):
+            root, power = Op.SCALED_SQRT.value(Care.FINE, (mantissa, exponent))
+            exact = math.sqrt(math.ldexp(mantissa, exponent + POINT - 2 * power))
+            assert abs(root - exact) <= 0.52
 
 
 @pytest.mark.parametrize("curve", CURVES, ids=lambda curve: curve.name)
@@ -146,14 +143,17 @@ def test_a_curve_s_slope_and_bend_are_enclosed(curve):
         assert ((span.lo <= found) & (found <= span.hi)).all()
 
 
-@pytest.mark.parametrize(("curve", "error"), [*itertools.product(CURVES, (2.0**-11, 2.0**-22))])
-def test_a_table_is_within_its_certificate_at_every_count(curve, error):
+@pytest.mark.parametrize("curve", CURVES)
+@pytest.mark.parametrize(
+    ("error", "core"), [(2.0**-11, "cortex-m0"), (2.0**-22, "cortex-m0"), (2.0**-22, "cortex-m3")]
+)
+def test_a_table_is_within_its_certificate_at_every_count(curve, error, core):
     step = 2.0 ** math.ceil(math.log2(curve.hi - curve.lo) - 20)
     lo, hi = round(curve.lo / step), round(curve.hi / step)
-    table = design_table(curve, lo, hi, step, 1.0, error, 10.0)
+    table = design_table(curve, lo, hi, step, 1.0, error, TARGETS[core].costs)
     certificate = TableError(table, SMOOTH[curve.function], step)
     counts = np.arange(lo, hi + 1)
     errors = table(counts) * table.unit - curve.function(counts * step)
     bound = certificate.on(Span(counts, counts))
     assert ((bound.lo <= errors) & (errors <= bound.hi)).all()
-    assert bound.size.max() <= 3 * abs(errors).max()
+    assert bound.size.max() <= (error / 2 if table.rounds_exactly else 3 * abs(errors).max())

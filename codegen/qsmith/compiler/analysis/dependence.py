@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from qsmith.compiler.ir.program import Node, Op, Program, Role, Variable
+from qsmith.compiler.ir.program import Node, Op, Program, Role, Variable, unclamped
 from qsmith.compiler.passes.simplify import is_count
 
 
@@ -51,3 +51,18 @@ def pushed_both_ways(program: Program) -> set[Variable]:
         if node.op in (Op.SUM, Op.LIMIT) and not pushed.isdisjoint(node.args):
             pushed.add(node)
     return {n.target for n in program.nodes() if n.op is Op.STORE and n.args[0] in pushed}
+
+
+def following_inputs(program: Program) -> set[Variable]:
+    """The states that are taken from an input, or that fade at a constant rate, as averages do."""
+    plain = {n for n in program.nodes() if is_count(n)}  # inputs, with nothing but sums done
+    found: set[Variable] = set()
+    for node in program.nodes():
+        if (node.op is Op.SUM or node.op.keeps_grid) and not plain.isdisjoint(node.args):
+            plain.add(node)
+            signs = {weight > 0 for weight, x in node.terms if x in plain}
+            found |= {x.target for w, x in node.terms if x.variable and (w < 0) in signs}
+        elif node.op is Op.STORE:
+            terms = unclamped(node.args[0]).terms
+            found |= {node.target for w, x in terms if x.variable is node.target and abs(w) < 1}
+    return found

@@ -21,6 +21,8 @@ class Weight(NamedTuple):
     coherent: float = 0.0  # if the error keeps its sign, as a coefficient's or a dead band's does
     relative: float = 0.0  # for an error that is a share of the value
     operands: tuple[float, float] = (0.0, 0.0)  # for an error in one factor of a product
+    # For an error that is a share of one term of a sum: any but the last, and the last.
+    terms: tuple[float, float] = (math.inf, math.inf)
 
     @property
     def of_rounding(self) -> float:
@@ -32,7 +34,8 @@ class Weight(NamedTuple):
             return self
         absolute, coherent, relative = map(max, self[:3], other[:3])
         left, right = map(max, self.operands, other.operands)
-        return Weight(absolute, coherent, relative, (left, right))
+        first, last = map(max, *(x.terms if x.coherent else (0.0, 0.0) for x in (self, other)))
+        return Weight(absolute, coherent, relative, (left, right), (first, last))
 
 
 @dataclass(frozen=True)

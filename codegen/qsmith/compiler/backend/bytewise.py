@@ -106,11 +106,9 @@ class Bytewise(Integers):
         return self.call(kernel_of(node), a, b)
 
     def _shifted_wide(self, node: Node, value: Expression) -> Expression | None:
-        if not node.is_wide:
-            return self.call(
-                "round_narrow" if node.op is Op.ROUND else "down_narrow", value, str(node.own)
-            )
         if node.op is Op.SHIFT_DOWN:
+            return None if node.is_wide else self.call("down_narrow", value, str(node.own))
+        if not node.is_wide:
             return None
         total = infix("+", value, Expression(str(1 << node.own >> 1)))
         fits = fixed_type(0, node.args[0].hi + (1 << node.own >> 1)).fits(INT64)

@@ -52,7 +52,8 @@ def _integer(data: Data, table: Table, name: str) -> str:
         _column(data, f"{name}_c{degree - i}", Kind.INTEGER, stage.coefficients)
         for i, stage in enumerate(table.stages)
     ]
-    data.dialect.kernels.update("mul_high" for stage in table.stages[1:] if stage.is_long)
+    long_product = "mul_long" if table.rounds_exactly else "mul_high"
+    data.dialect.kernels.update(long_product for stage in table.stages[1:] if stage.is_long)
     assert isinstance(data.dialect, Integers)
     costs = data.dialect.costs
     data.dialect.kernels.update(["down", "down_bits", "up"] * (costs.word_bits == 8))

@@ -15,9 +15,9 @@ from qsmith.compiler.backend.names import ascii_name
 from qsmith.compiler.backend.slots import SLOTS
 from qsmith.compiler.backend.text import integer_literal
 from qsmith.compiler.ir import intervals
-from qsmith.compiler.ir.arithmetic import MAX_EXPONENT, POINT, ZERO, Care
+from qsmith.compiler.ir.arithmetic import INT32_MAX, MAX_EXPONENT, POINT, ZERO, Care
 from qsmith.compiler.ir.builder import span
-from qsmith.compiler.ir.operations.fixed import is_best_split
+from qsmith.compiler.ir.operations.fixed import is_best_split, root_words, short_factor
 from qsmith.compiler.ir.program import Kind, Node, Number, Op, Program, Role, Variable
 from qsmith.compiler.ir.types import INT32, INT64, IntegerType, fixed_type
 from qsmith.compiler.lowering.costs import Costs
@@ -173,6 +173,11 @@ class Integers(Dialect):
         is_quick = half <= self.costs.most_added or (x.is_wide and half < 2**31)
         return self.costs.word_bits == 32 and is_quick and x.hi + half <= self._word(x).span[1]
 
+    def _clamps_to_a_word(self, limit: Node) -> bool:
+        """Whether both ends of 32 bits are beyond a LIMIT's bounds."""
+        is_within = all(end.magnitude < INT32_MAX for end in limit.args[1:])
+        return is_within and self.costs.word_bits == 32
+
     def _word(self, node: Node) -> IntegerType:
         """What a kernel or an operator gives the value in."""
         return INT64 if node.is_wide else INT32
@@ -211,6 +216,12 @@ class Integers(Dialect):
             case Op.SUM:
                 return self._sum(node, args)
             case Op.MUL if (
+                node.is_wide and node.counts.words(32) == 1 and self.costs.multiplies_halves
+            ):
+                return infix("*", *(arg.cast("uint32_t") for arg in args)).cast(result)
+            case Op.MUL if wide and (short := short_factor(self.costs, *node.args)):
+                return self.call("mul_wide_short", *(args if short is node.args[1] else args[::-1]))
+            case Op.MUL if (
                 wide and not self.costs.wide_multiply and not any(arg.is_wide for arg in node.args)
             ):
                 return self.call("mul_wide", *args)
@@ -228,16 +239,24 @@ class Integers(Dialect):
                 return self.call(kernel, *args, *own)
             case Op.CURVE:
                 return self.look_up(node.curve, self.converted(args[0], node.args[0], result))
+            case Op.LOW_BITS | Op.SIGNED_BITS if node.own > INT32.bits:
+                return self.call(f"{kernel}64", *args, *own)
             case Op.LOW_BITS | Op.SIGNED_BITS:
                 return self.call(kernel, args[0].cast("uint32_t"), *own)
+            case Op.ROUND if wide and not node.is_wide:
+                return self.call("round_narrow", *args, *own)
+            case Op.LIMIT if wide and self._clamps_to_a_word(node):
+                return self.call(kernel, self.call("narrowed", args[0]), *args[1:], *flag)
             case Op.ROUND if self._can_add_half(node):
                 value = self.call("round_small" + "64" * wide, *args, *own)
             case Op.SHIFT_DOWN:
                 value = Expression(f"({args[0].within(Binding.UNARY)} >> {node.value})")
             case Op.TO_SCALED:
                 return self._to_scaled(args[0], int(node.args[0].magnitude).bit_length())
+            case Op.ROOT if root_words(node) == 1:
+                return self.call(kernel, args[0].cast("uint32_t"))
             case Op.QUOTIENT | Op.ROOT:
-                value = self.call(kernel, *args, *own)
+                value = self.call(kernel + "64" * (op is Op.ROOT), *args, *own)
                 return value if node.is_wide else value.cast(result)
             case _ if op.infix or op is Op.PRESENT:
                 return super().operation(node, args, flag)
@@ -249,7 +268,11 @@ class Integers(Dialect):
 
     def _term(self, weight: int, node: Node, value: Expression, total: IntegerType) -> Term:
         """In an unsigned total, it may wrap."""
-        factor = self._factor(abs(weight) % (1 << total.bits), total)
+        size = abs(weight)
+        is_shift = size.bit_count() == 1 and 1 < size <= 2**31 and self.costs.word_bits == 32
+        if is_shift and total == INT64 and not node.is_wide:
+            return weight < 0, "", self.call("up_wide", value, str(size.bit_length() - 1))
+        factor = self._factor(size % (1 << total.bits), total)
         if total.is_signed:
             return weight < 0, factor, self.converted(value, node, total.ctype)
         return weight < 0, factor, value.cast(total.ctype)

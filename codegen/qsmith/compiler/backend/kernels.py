@@ -8,6 +8,7 @@ from graphlib import TopologicalSorter
 from qsmith.compiler.ir import arithmetic
 from qsmith.compiler.ir.operations import OPERATIONS
 from qsmith.compiler.ir.operations.definition import Inlining, called, inlined, short
+from qsmith.compiler.lowering.costs import Costs
 from qsmith.targets import Target, avr_products
 
 TEMPLATE_MODULES = {"arithmetic": arithmetic, "avr": avr_products}  # that the kernels' text reads
@@ -16,18 +17,18 @@ _TAKING_SLOTS = [f"scaled_add{way}" for way in ("", "_loose", "_rough")]
 _TAKING_SLOTS += [f"scaled_mul_{way}" for way in ("fine", "wide", "four_bytes", "three_bytes")]
 # Those that serve other kernels or the printer. Each operation lists its own.
 _HELPERS = (
-    short("factor within mul_top down down_bits up")
+    short("factor within mul_top down down_bits up up_wide narrowed")
+    + short("add_rounded low_half surely_within zeros")
     + inlined(" ".join(avr_products.PRODUCTS))
-    + called("normalise", "pack")
+    + called("normalise", "pack zeros")
     + short("high_word")
     + short("put", "get")
     + short("get fetch", "pack")
     + short("down_narrow", "high_word down")
-    + short("round_narrow", "high_word round")
     + tuple(short(f"{name}_at", f"{name} get")[0] for name in _TAKING_SLOTS)
     + called("times")
     + inlined("shift")
-    + inlined("mul_mantissas", "round factor")
+    + inlined("mul_mantissas", "add_rounded factor")
     + inlined("mul_mantissas_rough", "factor")
     + short("long_mantissa long_exponent")
     + called("long_down long_round")
@@ -42,16 +43,21 @@ _BYTEWISE = {
     "round shift mul scaled_mul_short scaled_add scaled_add_loose scaled_add_rough": "down",
     "signed_bits": "down up",
     "mul_saturated": "down down_bits up",
-    "scaled_sqrt": "down_bits up",
+    "scaled_sqrt scaled_sqrt_fine": "down down_bits up",
     "scaled_reciprocal scaled_reciprocal_rough scaled_reciprocal_short": "down down_bits up",
     "shift": "round",
-    "to_scaled64": "high_word",
+    "to_scaled64 round_narrow": "high_word",
 }
 # And what they call if it has a multiplier.
 _BY_BYTE_PRODUCTS = {
     "mul_saturated mul_top": "mul_wide high_word",
     "mul_long": "round_narrow",
     "scaled_times_short": "mul_s24_s24",
+}
+# And all that they call where a long product is made of halves.
+_BY_HALVES = {
+    "mul_long": "round add_rounded factor",
+    "scaled_times": "round add_rounded shift mantissa exponent",
 }
 _OFTEN = 3  # calls; with two, passing the arguments takes about the flash that one copy saves
 # A call takes about 3 instructions more than a copy, and 16 bytes less, which are worth one.
@@ -69,23 +75,33 @@ def is_called(name: str) -> bool:
     return KERNELS[name].inlining is Inlining.NEVER
 
 
-def _callees(name: str, target: Target | None) -> list[str]:
-    is_bytewise = target is not None and target.word_bits == 8
-    needless = ["times"] if target and target.has_multiplier else []
-    tables = [_BYTEWISE] * is_bytewise
-    if target and is_bytewise and target.has_multiplier:
-        tables += [_BY_BYTE_PRODUCTS]
-        needless += ["factor"]
-    elif target and target.wide_multiply:
-        needless += ["factor", "mul_wide"]
+def _callees(name: str, costs: Costs | None) -> list[str]:
+    callees = KERNELS[name].callees
+    if costs is None:
+        return list(callees)
+    tables = [_BYTEWISE] * (costs.word_bits == 8) + [_BY_BYTE_PRODUCTS] * costs.multiplies_bytes
     more = (x for table in tables for names, x in table.items() if name in names.split())
-    callees = (*KERNELS[name].callees, *" ".join(more).split())
-    return [callee for callee in callees if callee not in needless]
+    callees = (*callees, *" ".join(more).split())
+    if costs.multiplies_halves and name in _BY_HALVES:
+        callees = tuple(_BY_HALVES[name].split())
+    elif not costs.multiplies_halves:
+        callees = tuple("round" if callee == "add_rounded" else callee for callee in callees)
+    needless = {
+        "times": costs.has_multiplier,
+        "factor": costs.wide_multiply or (name.startswith("scaled_sqrt") and costs.word_bits == 8),
+        "mul_wide": costs.wide_multiply and not costs.multiplies_bytes,
+        "round": name == "scaled_mul_fine" and costs.wide_multiply,
+        "low_half": not costs.multiplies_halves,
+        "surely_within": not costs.multiplies_halves,
+        "zeros": costs.counts_zeros or costs.word_bits == 8,
+    }
+    return [callee for callee in callees if not needless.get(callee)]
 
 
 def _graph(target: Target | None) -> dict[str, list[str]]:
     """Each kernel's callees, with callers first."""
-    graph = {name: _callees(name, target) for name in KERNELS}
+    costs = target and Costs(target)
+    graph = {name: _callees(name, costs) for name in KERNELS}
     return {name: graph[name] for name in reversed(list(TopologicalSorter(graph).static_order()))}
 
 
@@ -109,7 +125,7 @@ def worth_sharing(places: Calls, runs: Calls, target: Target | None) -> set[str]
         if count >= max(_OFTEN, _CALL_PRICE * runs.get(name, 0))
         if KERNELS[name].inlining is Inlining.FOR_SPEED
     }
-    return shared - {"mul_long"} if "mul_wide" in _callees("mul_long", target) else shared
+    return shared - {"mul_long"} if target and not target.has_multiplier else shared
 
 
 def _is_shared_bytewise(name: str, places: float, target: Target) -> bool:

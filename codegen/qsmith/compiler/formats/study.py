@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from qsmith.compiler.analysis.dependence import dividing_states, pushed_both_ways
+from qsmith.compiler.analysis.dependence import dividing_states, following_inputs, pushed_both_ways
 from qsmith.compiler.analysis.error_bounds import LinearView
 from qsmith.compiler.analysis.guide import Guide, Ranges, Weight, coarse
 from qsmith.compiler.analysis.memory import Memory, accumulating, is_adding
@@ -180,7 +180,8 @@ class Study:
     def shrinking(self) -> frozenset[Variable]:
         seen = self.seen
         positive = frozenset(v for v in self.dividing if seen.get(v, (-1, 0))[0] >= 0)
-        return positive.difference(self.scales.steps, pushed_both_ways(self.program))
+        steady = () if self.data.memory.lasting_states else following_inputs(self.program)
+        return positive.difference(self.scales.steps, pushed_both_ways(self.program), steady)
 
     @functools.cached_property
     def _alike(self) -> list[tuple[Key, ...]]:

@@ -157,7 +157,9 @@ def weights_of(twin: Twin, peaks: Floats) -> dict[Node | Variable, Weight]:
     weights = {}
     for key, square in squares.items():
         white, steady, relative, left, right = (coarse(math.sqrt(x), 2) for x in square.tolist())
-        weights[key] = Weight(white, max(white, steady / 2), relative, (left, right))
+        weight = Weight(white, max(white, steady / 2), relative, (left, right))
+        is_sum = isinstance(key, Node) and key.op is Op.SUM
+        weights[key] = Weight(*weight[:3], terms=weight.operands) if is_sum else weight
     return weights
 
 

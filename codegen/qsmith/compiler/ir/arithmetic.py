@@ -9,6 +9,7 @@ from typing import Any
 INT32_MAX = 2**31 - 1
 # The largest magnitude in a 32-bit value. The room left over lets kernels round without overflow.
 WORD = 2**31 - 2**16
+MOST_FACTOR = 2**31 - 2**15 - 1  # of a rounded product, whose kernels round a factor's upper half
 WIDE = 2**62
 SATURATED = 2**30  # where a scaled number stops when it becomes an integer
 
@@ -65,7 +66,7 @@ class Care(enum.IntEnum):
     SHORT = 3  # only the leading half of each mantissa counts
     WIDE = 4  # by the core's own long multiplication or division
     WIDE_SHORT = 5
-    FINE = 6  # a product of two normal numbers is normal, and good to its last bit
+    FINE = 6  # a root, or a product of two normal numbers, is normal and good to its last bit
     # For a core that multiplies bytes: without the lowest columns of a product of this many.
     FOUR_BYTES = 7
     THREE_BYTES = 8
@@ -169,7 +170,7 @@ def _inverse_by_table(size: int, care: int) -> int:
 
 
 def scaled_sqrt(a: Pair, care: int = Care.FULL) -> Pair:
-    """Three Newton steps on the inverse root in 16 bits, and one on the root: good to 26 bits."""
+    """The inverse root in 16 bits, and then a Newton step on the root, or if fine, two."""
     if a[0] <= 0:
         return ZERO
     square, exponent = (a[0] << 1, a[1] - 1) if a[1] & 1 else (a[0] << 2, a[1] - 2)
@@ -179,13 +180,18 @@ def scaled_sqrt(a: Pair, care: int = Care.FULL) -> Pair:
         root = high * inverse >> 15
         root = (root << 14) + ((square - root * root) * inverse >> 18)
         return min(max(root, 2**29), 2**30 - 1), exponent // 2 + 1
-    inverse = 34941 - (high * 19988 >> 16)  # 2^22 / sqrt(high), by a straight line
-    for _ in range(3):
+    # 2^22 / sqrt(high), by the parabola with the least relative error
+    inverse = 43759 - (high * (53827 - (high * 26846 >> 16)) >> 16)
+    for _ in range(2):
         inverse = inverse * ((3 << 29) - high * (inverse * inverse >> 15) >> 15) >> 15
-    root = min(high * inverse >> 14, 65535)
-    residual_high, residual_low = divmod(square - root * root, 16)
-    correction = residual_high * inverse + (residual_low * inverse >> 4)
-    return normalised((root << 14) + round_shift(correction, 13), exponent // 2 + 1)
+    guess = (high * inverse >> 14) + 3  # which all the truncation has left about so short
+    residual = square - guess * guess
+    step = (residual >> 4) * inverse >> 13
+    root = (guess << 14) + step
+    if care == Care.FINE:
+        rest = (residual << 14) - 2 * guess * step - (step >> 7) ** 2
+        root += round_shift((rest >> 8) * inverse, 23)
+    return min(max(root, 2**29), 2**30 - 1), exponent // 2 + 1
 
 
 def scaled_limit(a: Pair, lo: Pair, hi: Pair) -> tuple[Pair, bool]:

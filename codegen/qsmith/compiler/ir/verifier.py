@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 
 from qsmith.compiler.ir import intervals
+from qsmith.compiler.ir.arithmetic import INT32_MAX, MOST_FACTOR
 from qsmith.compiler.ir.program import Block, Kind, Node, Op, Program, Role
 from qsmith.compiler.ir.types import BOOL, INT64, LONG, NOTHING, SCALED
 
@@ -12,6 +13,7 @@ _FITS: dict[str, Callable[[Node], bool]] = {
     "b": lambda x: x.type is BOOL,
     "i": lambda x: x.kind is Kind.INTEGER and x.type is not LONG,
     "w": lambda x: x.kind is Kind.INTEGER and not x.is_wide,
+    "f": lambda x: x.kind is Kind.INTEGER and x.lo >= -INT32_MAX - 1 and x.hi <= MOST_FACTOR,
     "l": lambda x: x.kind is Kind.INTEGER,  # a long constant, choice or negative is an integer
     "n": lambda x: x.kind in (Kind.INTEGER, Kind.REAL),
     "s": lambda x: x.type is SCALED,

@@ -21,6 +21,7 @@ from qsmith.compiler.lowering.numbers import (
     shift_between,
     toward_zero,
 )
+from qsmith.language.flags import Flag
 
 _SCALED_PENALTY = 30  # the instructions that an exponent goes on to cost its users
 
@@ -102,7 +103,16 @@ def _clamp(cx: Context, node: Node, home: Variable | None) -> Fixed | None:
         unit = _common_unit(cx, node, [node.args[0], *acting], base, value.node.is_wide)
     lo, hi = inward(bounds, unit)
     counts = cx.in_units(value, unit, node).node
+    if _is_never_passed(cx, node):
+        return Fixed(cx.builder.clamped(counts, min(lo, hi), hi), unit)
     return Fixed(cx.builder.limit(counts, min(lo, hi), hi, node.flag), unit)
+
+
+def _is_never_passed(cx: Context, limit: Node) -> bool:
+    """Whether only a rounding can take a value past its declared bounds, as after a clip."""
+    is_declared = limit.flag in (Flag.STATE_BOUND, Flag.OUTPUT_RANGE)
+    ends = limit.args[1].number, limit.args[2].number
+    return is_declared and intervals.within(cx.guide.derived.get(limit.args[0], EVERYTHING), ends)
 
 
 def _static_clip(cx: Context, node: Node, home: Variable | None) -> Fixed | None:

@@ -6,8 +6,9 @@ import math
 from collections.abc import Iterable
 
 from qsmith.compiler.ir import intervals
-from qsmith.compiler.ir.arithmetic import SATURATED, WIDE, WORD, scaled_constant
+from qsmith.compiler.ir.arithmetic import MOST_FACTOR, SATURATED, WIDE, WORD, scaled_constant
 from qsmith.compiler.ir.program import Node, Op
+from qsmith.compiler.ir.types import INT32, fixed_type
 from qsmith.compiler.lowering.integers import IntegerBuilder
 from qsmith.compiler.lowering.numbers import (
     Fixed,
@@ -26,6 +27,8 @@ from qsmith.language.flags import Flag
 
 NEGLIGIBLE_BIAS = 1 / 64  # of the tolerance
 _LONG_SUM = 8
+_NEAR_A_SHIFT = 1 / 16  # of a factor, which can then be a shift and a short correction
+_LOW_HALF = 30  # bits, which still leave it room to be rounded
 _MANY_COUNTS = 2**16  # in a range that loses nothing by ending on a whole one
 
 
@@ -114,13 +117,17 @@ class Context(Prices):
     ) -> list[tuple[float, Fixed, float]]:
         """A constant multiplies 32 bits, so a value whose low bits matter is taken in two parts."""
         weight, x, size = term
-        is_shift = shift_between(abs(weight) * x.unit / unit) is not None
-        if not wide or is_shift or not excess_bits(x.node.magnitude):
+        multiplier = abs(weight) * x.unit / unit
+        if not wide or shift_between(multiplier) is not None or not excess_bits(x.node.magnitude):
             return [term]
         # A proof is worked out in float64, which could not vouch for so many bits.
         if not self.policy.is_measured or not self.wants_64_bits(key, abs(weight) * x.magnitude):
             return [term]
-        high, low, shift = self.builder.halves(x.node)
+        whole = weight * 2.0 ** round(math.log2(multiplier)) / multiplier
+        if abs(weight - whole) < _NEAR_A_SHIFT * abs(whole):  # x - 0.01·x, for 0.99·x
+            return [(whole, x, size), *self._in_halves(key, (weight - whole, x, size), unit, wide)]
+        # The longer the low half, the more bits the constant has with no shift of the product.
+        high, low, shift = self.builder.halves(x.node, _LOW_HALF)
         upper = Fixed(high, math.ldexp(x.unit, shift))
         return [(weight, upper, size), (weight, Fixed(low, x.unit), upper.unit)]
 
@@ -146,7 +153,8 @@ class Context(Prices):
                     builder.scaled(Op.SCALED_TIMES_SHORT, node, builder.shifted(value.times, -cut)),
                     unit,
                 )
-            up = max(0, -excess_bits(value.times.magnitude * 2.0**31) + 31)
+            up = max(0, INT32.bits - fixed_type(min(value.times.lo, -1), value.times.hi).bits)
+            up -= up and value.times.hi * 2**up > MOST_FACTOR
             node = builder.scaled(Op.SCALED_SHIFT, node, value=-up)
             return Fixed(
                 builder.scaled(Op.SCALED_TIMES, node, builder.shifted(value.times, up)), unit

@@ -62,7 +62,7 @@ def _table(
     cx: Context, curve: Curve, span: Interval, step: float, base: float, error: float
 ) -> Table:
     lo, hi = math.floor(span[0] / step + 1e-6), math.ceil(span[1] / step - 1e-6)
-    return design_table(curve, lo, max(hi, lo + 1), step, base, error, cx.costs.high)
+    return design_table(curve, lo, max(hi, lo + 1), step, base, error, cx.costs)
 
 
 def _counts_within(cx: Context, node: Node, step: float, span: Interval) -> Node:

@@ -152,9 +152,9 @@ class IntegerBuilder(Builder):
             ]
         return self.sum(terms, constant)
 
-    def halves(self, x: Node) -> tuple[Node, Node, int]:
+    def halves(self, x: Node, least: int = 0) -> tuple[Node, Node, int]:
         """Two values of 32 bits, and the shift with which x = high × 2^shift + low."""
-        shift = min(excess_bits(x.magnitude), 31)
+        shift = min(max(excess_bits(x.magnitude), least), 31)
         high = self.floored(x, shift)
         low = self.sum([(1, x), (-1 << shift, high)])  # a difference, which the analysis can follow
         return high, self.known(low, 0, (1 << shift) - 1) if shift else self.constant(0), shift
@@ -230,7 +230,7 @@ class IntegerBuilder(Builder):
                 self._normal(x) if x.slack == max(y.slack for y in args) else x for x in args
             )
         if op.has_care:
-            value = self._care(op, args)
+            value = value or self._care(op, args)
         if op.needs_normal:
             args = tuple(map(self._normal, args))
         if all(arg.op is Op.CONST for arg in args):
@@ -250,10 +250,6 @@ class IntegerBuilder(Builder):
         is_final = op in (Op.SCALED_NORMALISE, Op.SCALED_HOLD)
         is_final |= node.magnitude <= self.costs.most_exponent
         return node if is_final else self.held(node)
-
-    def half_inverse(self, root: Node) -> Node:
-        """The slope of a square root, or zero at zero."""
-        return self.scaled(Op.SCALED_SHIFT, self.scaled(Op.SCALED_RECIPROCAL, root), value=-1)
 
     def long(self, op: Operation, *args: Node) -> Node:
         """An operation that takes or gives numbers in the long format."""

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import functools
 
 from qsmith.compiler.ir.arithmetic import MAX_EXPONENT, WIDE
 from qsmith.compiler.ir.long_numbers import MOST, encoded
@@ -16,12 +15,27 @@ from qsmith.language.curves import Reduction
 from qsmith.language.flags import Flag
 
 _MOST_STORED = encoded(2.0**MAX_EXPONENT)
+_FOR_STATIC = 2**12  # times the size at which a value matters most, which its range may be
 
 
 def _is_worth_it(prices: Prices, key: Key) -> bool:
     if not prices.policy.allows_long or prices.is_exact(key) or key in prices.carriers:
         return False
-    return prices.weight(key).relative * prices.policy.long_premium * 2**-30 > prices.costs.long_mul
+    if _is_held_statically(prices, prices.bound_for.get(key, key)):  # type: ignore[arg-type]
+        return False
+    # A product needs long factors, and makes a sum of two long numbers of the sum that it is in.
+    is_product = isinstance(key, Node) and key.op.power
+    cost = 2 * prices.costs.long_mul if is_product else prices.costs.long_total
+    return prices.weight(key).relative * prices.policy.long_premium * 2**-30 > cost
+
+
+def _is_held_statically(prices: Prices, key: Key) -> bool:
+    """Whether 64 static bits would hold a variable about as finely as a long mantissa."""
+    reach = prices.derived(key) if isinstance(key, Variable) else None
+    if reach is None or key in prices.guide.shrinking:
+        return False
+    weight = prices.weight(key)
+    return weight.absolute * reach.magnitude <= _FOR_STATIC * weight.relative
 
 
 def long_variable(prices: Prices, variable: Variable) -> Variable | None:
@@ -70,17 +84,34 @@ def _times(cx: Context, factor: float, x: Node) -> Node:
 
 def lower_long(cx: Context, node: Node) -> Node:
     """A comparison gives a condition, and anything else a long number."""
+    if node.op is Op.SUM:
+        return _long_sum(cx, node)
     builder = cx.builder
     args = [cx.condition(a) if a.kind is Kind.BOOL else as_long(cx, a) for a in node.args]
-    if node.op is Op.SUM:
-        terms = [_times(cx, weight, x) for weight, x in zip(node.weights, args, strict=True)]
-        terms += [builder.constant(encoded(node.number))] * bool(node.value)
-        return functools.reduce(functools.partial(builder.long, Op.LONG_ADD), terms)
     if node.op is Op.MUL:
         return builder.long(Op.LONG_MUL, *args)
     if node.op.power:
         return _refined(cx, node, args[0])
     return builder.apply(node.op, *args, flag=node.flag)
+
+
+def _long_sum(cx: Context, node: Node) -> Node:
+    """A term with a short mantissa is added as it is, which takes a fraction of the time."""
+    builder = cx.builder
+
+    def is_short(term: tuple[float, Node]) -> bool:
+        return term[1] not in cx.longs and isinstance(cx.number(term[1]), Scaled)
+
+    (weight, first), *others = sorted(node.terms, key=is_short)
+    total = _times(cx, weight, as_long(cx, first))
+    for weight, arg in others:
+        if is_short((weight, arg)):
+            term = cx.scaled_in(cx.values[arg], 1.0, weight)
+            total = builder.long(Op.LONG_ADD_SCALED, total, term)
+        else:
+            total = builder.long(Op.LONG_ADD, total, _times(cx, weight, as_long(cx, arg)))
+    constant = builder.constant(encoded(node.number))
+    return builder.long(Op.LONG_ADD, total, constant) if node.value else total
 
 
 def _refined(cx: Context, node: Node, x: Node) -> Node:
@@ -93,9 +124,9 @@ def _refined(cx: Context, node: Node, x: Node) -> Node:
     product = builder.long(Op.LONG_MUL, long, long if is_root else x)
     goal = x if is_root else builder.constant(encoded(1.0))
     left = builder.scaled(Op.SHORTEN, builder.long(Op.LONG_ADD, goal, _times(cx, -1, product)))
-    slope = builder.half_inverse(first) if is_root else first
-    change = builder.scaled(Op.LENGTHEN, builder.scaled(Op.SCALED_MUL, left, slope))
-    return builder.long(Op.LONG_ADD, long, change)
+    inverse = builder.scaled(Op.SCALED_RECIPROCAL, first) if is_root else first
+    slope = builder.scaled(Op.SCALED_SHIFT, inverse, value=-is_root)
+    return builder.long(Op.LONG_ADD_SCALED, long, builder.scaled(Op.SCALED_MUL, left, slope))
 
 
 def noted_long(cx: Context, node: Node, bits: Node) -> Number:

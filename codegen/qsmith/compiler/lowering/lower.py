@@ -95,7 +95,7 @@ class Lowered:
 
     @property
     def has_long(self) -> bool:
-        return any(node.op in (Op.LONG_ADD, Op.LONG_MUL) for node in self.program.nodes())
+        return any(node.is_long for node in self.program.nodes())
 
     def __getstate__(self) -> dict[str, object]:
         """What is worked out from the rest is not stored."""

@@ -37,6 +37,8 @@ WIDE_COST = 200  # the instructions that 64 bits add to a value and to all that 
 _DRIFT_PRICE = 8 * WIDE_COST  # of a tolerance, so that one value's drift takes an eighth of it
 _STEPS_TO_A_RESET = 2**16  # at full scale, which a total with no bounds has room for
 _CONFIGURE_DISCOUNT = 16  # NAME_configure runs seldom, so its instructions cost only their flash
+_PEAK_OVER_MEAN = 2  # a term's gain is a root mean square over a few steps
+_LEAST_TELLING = 2.0**-10  # of a term's size, since trials may barely touch a path
 EXACT = 1e9  # the price of one step of error in a value that can be exact
 
 
@@ -158,6 +160,19 @@ class Prices:
             max(price * given.relative * held, floor * min(self.typical(key), 1e150)),
             (operands[0], operands[1]),
         )
+
+    def telling_size(self, total: Node, place: int) -> float:
+        """The size at which a term of a sum counts, when it comes to rounding its weight.
+
+        A value often matters most while it is small, and a share of it is then small too.
+        """
+        weight, size = abs(total.weights[place]), self.typical(total.args[place])
+        given = self.guide.weights.get(total, Weight())
+        if not given.coherent or self.is_exact(total) or total in self.drifts:
+            return size
+        of_share = _PEAK_OVER_MEAN * given.terms[place == len(total.args) - 1]
+        least = _LEAST_TELLING * size
+        return min(size, max(of_share / given.coherent / weight, least))
 
     def derived(self, key: Key) -> Reach | None:
         lo, hi = span = self._derived(key)

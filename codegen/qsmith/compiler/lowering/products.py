@@ -7,7 +7,7 @@ import math
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from qsmith.compiler.ir.arithmetic import WIDE, WORD
+from qsmith.compiler.ir.arithmetic import WIDE, WORD, Care
 from qsmith.compiler.ir.program import Node, Op
 from qsmith.compiler.lowering.context import Context
 from qsmith.compiler.lowering.numbers import (
@@ -86,7 +86,8 @@ def _long_product(cx: Context, node: Node) -> Fixed | None:
         return None
     builder, most = cx.builder, a.node.magnitude * b.node.magnitude
     cut = excess_bits(most, WIDE >> 4)
-    (a_high, a_low, a_shift), (b_high, b_low, b_shift) = map(builder.halves, (a.node, b.node))
+    halves = functools.cache(builder.halves)  # so that a square has one cross product
+    (a_high, a_low, a_shift), (b_high, b_low, b_shift) = map(halves, (a.node, b.node))
     parts = (a_high, b_high, a_shift + b_shift), (a_high, b_low, a_shift), (a_low, b_high, b_shift)
     terms = [(1, builder.shifted(builder.product(x, y), shift - cut)) for x, y, shift in parts]
     unit = math.ldexp(a.unit * b.unit, cut)
@@ -107,13 +108,9 @@ def lower_root(cx: Context, node: Node) -> Number:
     if node.op is Op.RECIPROCAL:
         inverse = builder.scaled(Op.SCALED_RECIPROCAL, value.node, flag=node.flag)
         return settled(cx, node, Scaled(inverse, 1 / value.unit))
-    root = builder.scaled(Op.SCALED_SQRT, value.node, flag=node.flag)
-    step = cx.costs.scaled_reciprocal + 2 * (cx.costs.scaled_mul + cx.costs.scaled_add)
-    if cx.policy.is_measured and cx.weight(node).relative * _ROOT_ERROR > step:  # one of Newton's
-        square = builder.scaled(Op.SCALED_NEGATE, builder.scaled(Op.SCALED_MUL, root, root))
-        left = builder.scaled(Op.SCALED_ADD, value.node, square)
-        change = builder.scaled(Op.SCALED_MUL, left, builder.half_inverse(root))
-        root = builder.scaled(Op.SCALED_ADD, root, change)
+    extra = cx.costs.fine_root + cx.costs.scaled_sqrt * cx.costs.multiplies_bytes  # it has no table
+    care = Care.FINE if cx.weight(node).relative * _ROOT_ERROR > extra else Care.FULL
+    root = builder.scaled(Op.SCALED_SQRT, value.node, value=care, flag=node.flag)
     return settled(cx, node, Scaled(root, math.sqrt(value.unit)))
 
 

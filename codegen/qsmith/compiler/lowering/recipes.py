@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from qsmith.compiler.ir.arithmetic import WORD
+from qsmith.compiler.ir.operations.fixed import wide_product_cost
 from qsmith.compiler.ir.program import Bounds, Node, Op
 from qsmith.compiler.ir.types import fixed_type
 from qsmith.compiler.lowering import whole_bytes
@@ -113,6 +114,10 @@ class _Operand:
             yield Piece(Method.HIGH, least, round(math.ldexp(scaled, up)), 32, 32 - up)
         if self.wide:
             yield _piece(Method.WIDE, least, scaled, _room(abs(scaled), WORD), 0)
+            if self.costs.multiplies_halves:
+                yield _piece(Method.WIDE, least, scaled, _room(abs(scaled), SHORT), 0)
+            if 2 <= abs(scaled) < WORD:  # which needs no shift
+                yield _piece(Method.WIDE, least, scaled, 0, 0)
 
     def _byte_pieces(self, constant: float) -> Iterator[Piece]:
         """Each width of x by each width of factor, with a shift by whole bytes in the product."""
@@ -167,8 +172,13 @@ class _Operand:
             cost += min(costs.split, costs.wide_rounded) if split else costs.wide_rounded
         elif method is Method.HIGH:
             cost += costs.high
+        elif abs(factor) > 1 and method is Method.WIDE:
+            most = math.ldexp(self.x.magnitude, -before)
+            cost += wide_product_cost(
+                costs, Bounds(-most * (self.x.lo < 0), most), Bounds(0, abs(factor))
+            )
         elif abs(factor) > 1:
-            cost += costs.wide_product if method is Method.WIDE else costs.times(factor)
+            cost += costs.times(factor)
         if within:
             rounding += math.ldexp(0.75 if method is Method.HIGH else 0.5, after)
         if after < 0:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import math
 
@@ -68,7 +69,8 @@ def lower_sum(cx: Context, node: Node, home: Variable | None) -> Number:
     ):
         # Among exponents, 64 static bits gain nothing.
         stays_wide = node in cx.totals or all(isinstance(value, Fixed) for value in values)
-        wide_unit = max(wide_unit, fit(size, base, WIDE >> 4)) if stays_wide else wide_unit
+        if stays_wide:
+            wide_unit = _wide_unit(values, wide_unit, fit(size, base, WIDE >> 4))
     final_unit = fit(reach.magnitude, base) if reach and not stays_wide else wide_unit
     wide_unit = max(wide_unit, final_unit / 256)
     entering = sum(
@@ -98,6 +100,13 @@ def lower_sum(cx: Context, node: Node, home: Variable | None) -> Number:
     if stays_wide:
         return total
     return tightened(cx, node, total)
+
+
+def _wide_unit(values: list[Number], finest: float, usual: float) -> float:
+    """That of a term of 64 bits if it will do, since each shift of one takes four instructions."""
+    own = (x.unit for x in values if isinstance(x, Fixed) and x.node.is_wide)
+    suiting = (x for x in own if finest <= x <= usual and shift_between(x / usual) is not None)
+    return max(suiting, default=max(finest, usual))
 
 
 def tightened(cx: Context, node: Node, value: Fixed) -> Fixed:
@@ -156,15 +165,29 @@ def _exact_unit(node: Node, values: list[Number], base: float) -> float:
 
 def _fixed_sum(cx: Context, node: Node, values: list[Number], unit: float, wide: bool) -> Fixed:
     terms = []
-    for (weight, arg), value in zip(node.terms, values, strict=True):
+    for place, ((weight, arg), value) in enumerate(zip(node.terms, values, strict=True)):
         if isinstance(value, Scaled) and wide:
             span = _span(cx, arg, value)
             if _entry_loss(cx, node, weight, span) > _wide_entry_cost(cx):
                 terms.append((1.0, _wide_term(cx, weight, arg, value, unit), math.inf))
                 continue
         fixed = cx.as_fixed(value, arg, _entry_unit(value, unit / abs(weight)))
-        terms.append((weight, fixed, cx.typical(arg)))
+        if len(cx.users[arg]) == 1:
+            fixed = _rounded_once(cx, node, fixed, unit / abs(weight))
+        terms.append((weight, fixed, cx.telling_size(node, place)))
     return cx.combination(node, terms, node.number, unit, wide)
+
+
+def _rounded_once(cx: Context, total: Node, term: Fixed, unit: float) -> Fixed:
+    """A term that ends in a shift of its own can take the sum's shift with it."""
+    old, more = term.node, shift_between(unit / term.unit) or 0
+    if old.op not in (Op.ROUND, Op.MUL_ROUND) or more <= 0 or 2 * old.magnitude <= 1 << more:
+        return term
+    new = dataclasses.replace(old, value=old.own + more)
+    if cx.costs.of(new) >= cx.costs.of(old) + cx.costs.shifting(old.counts, more, rounds=True):
+        return term
+    cx.charge(total, unit / 2)
+    return Fixed(cx.builder.bounded(old.op, *old.args, own=new.own), math.ldexp(term.unit, more))
 
 
 def _entry_loss(cx: Context, node: Node, weight: float, span: Interval) -> float:

@@ -5,18 +5,19 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from qsmith.compiler.analysis.guide import coarse
 from qsmith.compiler.ir import intervals
-from qsmith.compiler.ir.arithmetic import INT32_MAX, mul_high
+from qsmith.compiler.ir.arithmetic import INT32_MAX, mul_high, round_shift
 from qsmith.compiler.lowering.costs import BYTES_PER_INSTRUCTION
 from qsmith.compiler.lowering.numbers import fit
 from qsmith.language.curves import Curve
 from qsmith.language.pieces import Pieces, fit_pieces, on_grid, probes, segments
+from qsmith.targets.traits import InstructionCosts
 
 SHORT_BITS, LONG_BITS = 16, 30  # of the place within a segment, in each kind of product
 FINEST = 2.0**-28  # of a curve's largest magnitude
@@ -30,7 +31,7 @@ class Stage(NamedTuple):
     """One step of Horner's rule: y = coefficient + (y × t >> shift)."""
 
     coefficients: tuple[int, ...]
-    is_long: bool  # the product is a mul_high
+    is_long: bool  # the product is the upper half of 64 bits
     shift: int
 
     @property
@@ -51,6 +52,7 @@ class Table:
     stages: tuple[Stage, ...]  # the first has only its coefficients
     unit: float
     error: float  # the most that the design allows for
+    rounds_exactly: bool = False  # a long product is a MUL_ROUND, and not a MUL_HIGH
 
     def __len__(self) -> int:
         return len(self.stages[0].coefficients)
@@ -58,7 +60,9 @@ class Table:
     def _product(self, y: Any, low: Any, stage: Stage) -> Any:
         up = (LONG_BITS if stage.is_long else SHORT_BITS) - self.bits
         t = low << up if up >= 0 else low >> -up
-        return mul_high(y, t) if stage.is_long else y * t
+        if not stage.is_long:
+            return y * t
+        return round_shift(y * t, 32) if self.rounds_exactly else mul_high(y, t)
 
     def __call__(self, x: Any) -> Any:
         """The definition of the C's bits. It also takes an array of int64."""
@@ -92,7 +96,8 @@ class Table:
         assert self.span is not None
         return (self(int(lo)),) * 2 if lo == hi else self.span
 
-    def instructions(self, long_product: float) -> float:
+    def instructions(self, costs: InstructionCosts) -> float:
+        long_product = costs.wide_rounded if self.rounds_exactly else costs.high
         return 8 + sum(3 + (long_product if s.is_long else 2) for s in self.stages[1:])
 
     @property
@@ -147,7 +152,7 @@ def approximations(
 
 @functools.lru_cache(maxsize=1024)
 def design_table(
-    curve: Curve, lo: int, hi: int, step: float, base: float, error: float, long_product: float
+    curve: Curve, lo: int, hi: int, step: float, base: float, error: float, costs: InstructionCosts
 ) -> Table:
     """For arguments in counts of `step`, and results in `base` times a power of two.
 
@@ -156,15 +161,13 @@ def design_table(
     ends = max(lo * step, curve.lo), min((hi + 1) * step, curve.hi)
     while True:
         tables = [
-            table
+            replace(table, rounds_exactly=costs.wide_rounded < costs.high)
             for pieces in approximations(curve, *ends, step, error / 2)
             if 2 * step <= pieces.width <= step * 2**30
             and (table := _rounded(curve.name, pieces, lo, hi, step, base, error)).span
         ]
         if tables:
-            return min(
-                tables, key=lambda t: t.instructions(long_product) + t.size / BYTES_PER_INSTRUCTION
-            )
+            return min(tables, key=lambda t: t.instructions(costs) + t.size / BYTES_PER_INSTRUCTION)
         error *= 2
 
 

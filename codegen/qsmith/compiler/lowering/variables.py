@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from qsmith.compiler.ir.arithmetic import LOOSE_SUM, MAX_EXPONENT, WIDE, WORD, scaled_constant
 from qsmith.compiler.ir.program import Kind, Node, Op, Role, Variable, unclamped
 from qsmith.compiler.ir.types import INT64, fixed_type
-from qsmith.compiler.lowering.numbers import SHORT, fit, inward
+from qsmith.compiler.lowering.numbers import SHORT, fit, inward, shift_between
 from qsmith.compiler.lowering.pricing import WIDE_COST, Prices, Reach
 from qsmith.language.signal import Signal
 
@@ -17,7 +17,9 @@ _WIDE_COST = 30  # the instructions that a 64-bit variable adds, with its sums a
 _BYTE_COST = 2  # on an 8-bit core: of a load, a store, and a row of a product
 _SCALED_COST = 90
 _LOOSE_COST = 12  # of saturating, and of the risk that it happens
-_MOST_BEFORE_CLAMP = 4.5
+_MOST_BEFORE_CLAMP = 4.5  # times a variable's range, which its units leave room for in a sum
+_MOST_BEFORE_WIDE_CLAMP = 2**10  # the same, where 64 bits have plenty to spare
+_ROOM_IN_A_WIDE_SUM = 8  # times the range of a variable of 64 bits, in any case
 
 
 def count_type(signal: Signal) -> tuple[int, int]:
@@ -54,8 +56,23 @@ def choose_format(
         if variable.role is Role.TABLE:
             sizes = [(0, SHORT, 1.0), (2, WORD, 1.0)]
         else:
-            room = _room_before_clamp(prices, reach, stores)
+            wanted = _room_before_clamp(prices, reach, stores)
+            room = min(wanted, _MOST_BEFORE_CLAMP)
             sizes = [(1, SHORT, 1.0), (2, WORD, room), (_WIDE_COST, WIDE >> 4, room)]
+            if wanted > _ROOM_IN_A_WIDE_SUM * room:
+                sizes.append((_WIDE_COST - 1, WIDE >> 4, min(wanted, _MOST_BEFORE_WIDE_CLAMP)))
+            for state in _neighbours(prices, variable, stores, known):  # so that neither is shifted
+                is_alike = (
+                    state.kind is Kind.INTEGER and shift_between(state.unit / base) is not None
+                )
+                if is_alike and WORD < reach.magnitude / state.unit <= WIDE >> 2 and state.is_wide:
+                    options.append(
+                        (
+                            cost + _WIDE_COST - 2 + price.of_rounding * state.unit / 2,
+                            reach,
+                            state.unit,
+                        )
+                    )
             if prices.costs.multiplies_bytes:  # each byte takes time in all that uses it
                 three = [(2 - _BYTE_COST, 2**23 - 1, room)] * prices.policy.allows_24_bits
                 sizes[:1] = [(2 - 2 * _BYTE_COST, SHORT, 1.0), *three]
@@ -79,7 +96,8 @@ def choose_format(
         not is_static
         and (
             variable in prices.guide.shrinking
-            or (variable.role is Role.LOCAL and _carries_exponent(prices, variable, stores, known))
+            # A state's new value needs no conversion if it is of that kind.
+            or any(v.kind is Kind.SCALED for v in _neighbours(prices, variable, stores, known))
             or _prefers_exponent(prices, variable, chosen, unit, cost, scaled_cost)
         )
     ):
@@ -117,13 +135,15 @@ def _step_of_terms(
     return abs(terms[0][0]) * math.prod(units)
 
 
-def _carries_exponent(
+def _neighbours(
     prices: Prices, local: Variable, stores: list[Node], known: Mapping[Variable, Variable]
-) -> bool:
-    """A branch's result that is a state's new value needs no conversion if it is of that kind."""
+) -> list[Variable]:
+    """The formats of what a branch's result is copied from and to, where they are known."""
+    if local.role is not Role.LOCAL:
+        return []
     sources = (store.args[0].variable for store in stores)
     homes = (home for node, home in prices.bound_for.items() if node.variable is local)
-    return any(v in known and known[v].kind is Kind.SCALED for v in (*sources, *homes) if v)
+    return [known[v] for v in (*sources, *homes) if v and v in known and not known[v].is_long]
 
 
 def _prefers_exponent(
@@ -153,4 +173,4 @@ def _room_before_clamp(prices: Prices, reach: Reach, stores: list[Node]) -> floa
         if value.op is not Op.CONST:
             derived = prices.derived(value)
             largest = max(largest, derived.magnitude if derived else math.inf)
-    return min(largest / reach.magnitude, _MOST_BEFORE_CLAMP) if reach.magnitude else 1.0
+    return largest / reach.magnitude if reach.magnitude else 1.0

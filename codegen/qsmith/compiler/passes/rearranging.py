@@ -14,6 +14,7 @@ from qsmith.compiler.passes.delay_lines import with_shifts_in_passing
 from qsmith.compiler.passes.loops import with_joined_loops, with_unrolled_loops
 from qsmith.compiler.passes.paired_products import with_paired_products
 from qsmith.compiler.passes.ring_buffers import with_rings, with_running_sums
+from qsmith.compiler.passes.short_forms import with_short_forms
 from qsmith.compiler.passes.sinking import with_work_in_branches
 
 if TYPE_CHECKING:
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 
 
 def rearranged(program: Program, costs: Costs, origins: Origins) -> Program:
+    program = with_short_forms(program, costs.word_bits, origins)
     program = with_states_set_in_arms(with_work_in_branches(program, costs.of, origins), origins)
     program = with_running_sums(program, origins)
     if costs.multiplies_pairs:

@@ -11,7 +11,7 @@ import functools
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from qsmith.compiler.ir.arithmetic import INT32_MAX, SATURATED, Care
+from qsmith.compiler.ir.arithmetic import MOST_FACTOR, SATURATED, Care
 from qsmith.compiler.ir.copying import (
     Copier,
     Origins,
@@ -103,6 +103,11 @@ def settled_test(settled: Mapping[Variable, Settled], source: Source) -> Block:
     return (*(node for node in made if node is not last), last)
 
 
+def _applied(like: Node, op: Operation, own: int, *args: Node) -> Node:
+    lo, hi = op.bounds([(x.lo, x.hi) for x in args], own)
+    return Node(op, Kind.INTEGER, args, like.source, own, lo=lo, hi=hi)
+
+
 def _scaled(value: tuple[int, int], slack: int) -> Node:
     return Node(Op.CONST, Kind.SCALED, value=value, slack=slack, lo=value[1], hi=value[1])
 
@@ -175,24 +180,26 @@ class Folder(Copier):
         if node.op in (Op.SELECT, Op.AND, Op.OR):
             through = node.op.passes_through([(arg.lo, arg.hi) for arg in args])
             return None if through is None else args[through]
-        if node.op is Op.SCALED_TIMES and node.value != Care.WIDE:
+        if node.op is Op.SCALED_TIMES:
             return self._product(node, *args)
         return None
 
     def _product(self, node: Node, factor: Node, x: Node) -> Node | None:
         """With a known exponent, the same product needs no variable shift, nor saturation."""
-        if not isinstance(factor.value, tuple) or abs(2 * factor.value[0]) > INT32_MAX:
+        if not isinstance(factor.value, tuple) or abs(2 * factor.value[0]) > MOST_FACTOR:
             return None
         mantissa, shift = constant(2 * factor.value[0]), factor.value[1] + 1
-        lo, hi = Op.MUL_HIGH.bounds([(mantissa.lo, mantissa.hi), (x.lo, x.hi)])
-        if shift < -31 or max(-lo, hi) * 2.0**shift > min(SATURATED, -node.lo, node.hi):
+        if node.value == Care.WIDE:
+            steps = [_applied(node, Op.MUL, 0, x, mantissa)]
+            steps.append(_applied(node, Op.SHIFT_DOWN, 32, steps[0]))
+        else:
+            steps = [_applied(node, Op.MUL_HIGH, 0, x, mantissa)]
+        if shift < -31 or steps[-1].magnitude * 2.0**shift > min(SATURATED, -node.lo, node.hi):
             return None
-        high = Node(Op.MUL_HIGH, Kind.INTEGER, (x, mantissa), node.source, lo=lo, hi=hi)
+        high = [self.emit(step) for step in steps][-1]
         if shift >= 0:
-            return self.emit(integer_sum([(1 << shift, self.emit(high))], 0, node.source))
-        lo, hi = Op.ROUND.bounds([(lo, hi)], -shift)
-        args = (self.emit(high),)
-        return self.emit(Node(Op.ROUND, Kind.INTEGER, args, node.source, -shift, lo=lo, hi=hi))
+            return self.emit(integer_sum([(1 << shift, high)], 0, node.source)) if shift else high
+        return self.emit(_applied(node, Op.ROUND, -shift, high))
 
     def _store(self, node: Node, value: Node) -> Node | None:
         if value.op is Op.CONST and not node.target.length:

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from qsmith.compiler.analysis.grids import CONSTANT_BITS, Key, divisor_of, grid_steps, lowest_bit
 from qsmith.compiler.ir import intervals
 from qsmith.compiler.ir.intervals import Interval
-from qsmith.compiler.ir.program import Kind, Node, Op, Program
+from qsmith.compiler.ir.program import Kind, Node, Op, Program, users
 from qsmith.compiler.ir.rewrite import Rewriter
 from qsmith.compiler.passes.simplify import is_power_of_two
 from qsmith.language.backend import EXACT_IN_FLOATS
@@ -66,6 +66,7 @@ class _Linear(NamedTuple):
 class _Wholes(Rewriter):
     def __init__(self, program: Program, physical: Mapping[str, Signal] | None) -> None:
         super().__init__(program)
+        self._users = users(program.body)
         ones: dict[Key, float] = dict.fromkeys([*program.variables(), *program.nodes()], 1.0)
         inputs = {name: _input_step(signal) for name, signal in (physical or {}).items()}
         self.steps = grid_steps(program, ones, True, inputs or None)
@@ -251,14 +252,14 @@ class _Wholes(Rewriter):
         left = builder.apply(Op.MAX, left, builder.constant(0.0), free=True)
         return builder.apply(Op.MIN, left, builder.sum([(1.0, below)], -1.0), free=True)
 
-    def _remainder(self, node: Node) -> Node | None:
-        """a − b × floor(a / b), as `%` is traced."""
-        if node.weights not in ((1, 1), (1,)) or not self._step(node):
+    def _remainder_of(self, node: Node) -> tuple[Node, Node, Node] | None:
+        """a, b and the floor, if this is a − b × floor(a / b), as `%` is traced."""
+        if node.weights not in ((1, 1), (1,)):
             return None
-        builder, weight, taken = self.builder, 1.0, node.args[-1]
+        weight, taken = 1.0, node.args[-1]
         while taken.op is Op.SUM and len(taken.args) == 1 and not taken.value:
             weight, taken = weight * taken.weights[0], taken.args[0]
-        by, floor = taken.args if taken.op is Op.MUL else (builder.constant(-weight), taken)
+        by, floor = taken.args if taken.op is Op.MUL else (self.builder.constant(-weight), taken)
         by, floor = (floor, by) if floor.op is not Op.FLOOR else (by, floor)
         pair = self._operands(floor.args[0]) if floor.op is Op.FLOOR else None
         if pair is None or (taken.op is Op.MUL and weight != -1):
@@ -266,9 +267,25 @@ class _Wholes(Rewriter):
         a, b = pair
         same_a = node.args[:-1] == (a,) and not node.value
         same_a |= a.op is Op.CONST and len(node.args) == 1 and a.value == node.value
-        same_b = b is by or (b.op is by.op is Op.CONST and b.value == by.value)
-        ratio = self._quotient(a, b) if same_a and same_b else None
-        if ratio is None:
+        is_constant = b.op is by.op is Op.CONST
+        same_b = b is by or (is_constant and math.isclose(b.number, by.number, rel_tol=1e-15))
+        return (a, by, floor) if same_a and same_b else None
+
+    def _angle(self, a: Node, period: Node, floor: Node) -> Node | None:
+        """A rounded value modulo a constant, unless the turns are counted too."""
+        if period.op is not Op.CONST or period.number <= 0 or len(self._users[floor]) > 1:
+            return None
+        half, builder = period.number / 2, self.builder
+        centred = builder.sum([(1.0, self.get(a))], -half)
+        return builder.sum([(1.0, builder.apply(Op.WRAP, centred, self.get(period)))], half)
+
+    def _remainder(self, node: Node) -> Node | None:
+        if not (found := self._remainder_of(node)):
+            return None
+        builder, (a, b, _) = self.builder, found
+        if not self._step(node):
+            return self._angle(*found)
+        if (ratio := self._quotient(a, b)) is None:
             return None
         size = self._times(min(1.0, self._step(a), self._step(b)), self._modulo(ratio))
         divisor, zero = self.get(b), builder.constant(0.0)

@@ -173,8 +173,9 @@ def _horner(table: Table, place: Any) -> tuple[Span, Any, Span]:
     t, y = Span(place, place), Span(columns[0], columns[0])
     over, within = _cells(t), _cells(y)
     slope = bend = rounding = within.times(0)
-    assert Op.MUL_HIGH.rounding
-    high_factor, high_error = Op.MUL_HIGH.rounding(0)
+    rule = (Op.MUL_ROUND if table.rounds_exactly else Op.MUL_HIGH).rounding
+    assert rule
+    high_factor, high_error = rule(32)
     assert high_error
     for stage, column in zip(table.stages[1:], columns[1:], strict=True):
         bits, down = LONG_BITS if stage.is_long else SHORT_BITS, 2.0**-stage.shift

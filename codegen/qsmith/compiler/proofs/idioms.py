@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import dataclasses
 
-from qsmith.compiler.ir.arithmetic import INT32_MAX, ZERO, Care
+from qsmith.compiler.ir.arithmetic import INT32_MAX, ZERO
 from qsmith.compiler.ir.copying import Copier, constant, integer_sum
-from qsmith.compiler.ir.operations import Operation
 from qsmith.compiler.ir.program import Kind, Node, Op, Program
 from qsmith.compiler.proofs.straight import needed
 
@@ -39,7 +38,6 @@ class _Recogniser(Copier):
             Op.SUM: self._long_quotient,
             Op.LESS: _threshold,
             Op.SELECT: _extreme,
-            Op.SCALED_ADD: _refined_root,
             Op.MUL_SATURATED: self._saturated,
         }
         found = rules[node.op](node) if node.op in rules and not node.dtype else None
@@ -115,28 +113,6 @@ def _threshold(node: Node) -> Node | None:
         return None
     args = (_SCALED_ZERO if arg.op is Op.CONST else arg.args[0] for arg in node.args)
     return dataclasses.replace(node, op=Op.SCALED_LESS, args=tuple(args))
-
-
-def _args_of(node: Node, op: Operation, own: int = 0) -> tuple[Node, ...]:
-    """A statement's arguments, if it is that operation on numbers in normal form."""
-    is_it = node.op is op and not any(x.slack for x in (node, *node.args))
-    is_it &= node.own == own or (op.has_care and node.own == Care.TABLE)  # which is as near
-    return node.args if is_it else ()
-
-
-def _refined_root(node: Node) -> Node | None:
-    """r + (x − r·r) / 2r, which is nearer than the root r's own rule, so that rule covers it."""
-    try:
-        root, step = _args_of(node, Op.SCALED_ADD)
-        (x,) = _args_of(root, Op.SCALED_SQRT)
-        residual, half_inverse = _args_of(step, Op.SCALED_MUL, Care.FINE)
-        same, negative = _args_of(residual, Op.SCALED_ADD)
-        (square,) = _args_of(negative, Op.SCALED_NEGATE)
-        (inverse,) = _args_of(half_inverse, Op.SCALED_SHIFT, -1)
-    except ValueError:
-        return None
-    roots = *_args_of(square, Op.SCALED_MUL, Care.FINE), *_args_of(inverse, Op.SCALED_RECIPROCAL)
-    return dataclasses.replace(root) if same is x and roots == (root,) * 3 else None
 
 
 def _plain(node: Node) -> object:

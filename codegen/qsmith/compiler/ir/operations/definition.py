@@ -53,8 +53,8 @@ class Operation:
     """`value`, `interval` and `rounding` take `Node.own` first, such as the size of a shift."""
 
     # The kinds of its arguments and then of its result, in a real program and in an integer one:
-    # bool, integer, word (an integer of 32 bits at most), number, scaled, long, any, or "-" for
-    # none. Alternatives are apart by spaces.
+    # bool, integer, word (an integer of 32 bits at most), factor (a word with room to round),
+    # number, scaled, long, any, or "-" for none. Alternatives are apart by spaces.
     real: str = ""
     integer: str = ""
     blocks: int = 0

@@ -11,17 +11,27 @@ from qsmith.compiler.ir.intervals import Interval
 from qsmith.compiler.ir.operations.definition import Operation, called, inlined, short
 
 if TYPE_CHECKING:
-    from qsmith.compiler.ir.program import Node
+    from qsmith.compiler.ir.program import Bounded, Node
     from qsmith.compiler.lowering.costs import Costs
 
-_ROOT_PASSES = 31  # one for each two bits of a wide radicand
 
-
-def splits(a: Node, b: Node, shift: int) -> bool:
+def splits(a: Bounded, b: Bounded, shift: int) -> bool:
     """Whether a·b / 2^shift can be had exactly from two 32-bit products, by splitting `a`."""
     cut = min(shift, 16)
     upper = ((int(a.magnitude) >> cut) + 1) * b.magnitude
     return max(upper + b.magnitude, b.magnitude * (2**cut - 1)) <= INT32_MAX
+
+
+def short_factor(costs: Costs, a: Bounded, b: Bounded) -> Bounded | None:
+    """The factor of a 64-bit product by which each half of the other can be multiplied at once."""
+    is_of_halves = costs.multiplies_halves and not a.is_wide and not b.is_wide
+    return next((y for x, y in ((a, b), (b, a)) if is_of_halves and splits(x, y, 32)), None)
+
+
+def wide_product_cost(costs: Costs, a: Bounded, b: Bounded) -> float:
+    if min(a.lo, b.lo) >= 0 and a.hi * b.hi < 2**32:
+        return min(costs.multiply + 1, costs.wide_product)
+    return costs.split + 1 if short_factor(costs, a, b) else costs.wide_product
 
 
 def is_best_split(costs: Costs, node: Node) -> bool:
@@ -54,7 +64,18 @@ def _quotients(_: int, a: Interval, b: Interval) -> Interval:
 
 def _division_cost(costs: Costs, node: Node) -> float:
     words = 1 + any(arg.is_wide for arg in node.args)
-    return costs.division_bit * int(node.magnitude).bit_length() * words
+    passes = 1 if costs.divide and words == 1 else int(node.magnitude).bit_length()
+    return costs.division_bit * passes * words
+
+
+def root_words(node: Node) -> int:
+    """Those of a ROOT's radicand, which needs no sign."""
+    return node.args[0].counts.words(32)
+
+
+def _root_cost(costs: Costs, node: Node) -> float:
+    """A pass for each two bits, and on each word."""
+    return costs.division_bit * 16 * root_words(node) ** 2
 
 
 class FixedOperations:
@@ -63,7 +84,7 @@ class FixedOperations:
         value=lambda shift, a: round_shift(a, shift),
         interval=_rounded,
         rounding=lambda shift: (2.0**-shift, (2.0**-shift - 0.5, 0.5)),
-        kernels=short("round round64 round_small round_small64"),
+        kernels=short("round round64 round_small round_small64") + short("round_narrow", "round"),
         kernel_takes_own=True,
         cost=lambda costs, node: costs.shifting(node.args[0].counts, node.own, rounds=True),
         suffix="short",
@@ -81,7 +102,7 @@ class FixedOperations:
         integer="ii",
         value=lambda bits, a: a & (1 << bits) - 1,
         interval=lambda bits, a: (0, (1 << bits) - 1),
-        kernels=short("low_bits"),
+        kernels=short("low_bits") + short("low_bits64", "low_bits"),
         kernel_takes_own=True,
         cost="plain",
     )
@@ -89,27 +110,28 @@ class FixedOperations:
         integer="ii",
         value=lambda bits, a: a - (round_shift(a, bits) << bits),
         interval=lambda bits, a: (-(1 << bits - 1), (1 << bits - 1) - 1),
-        kernels=short("signed_bits"),
+        kernels=short("signed_bits") + short("signed_bits64", "signed_bits"),
         kernel_takes_own=True,
         cost="plain",
     )
     MUL_ROUND = Operation(
-        integer="www",
+        integer="ffw",
         value=lambda shift, a, b: round_shift(a * b, shift),
         interval=lambda shift, a, b: _rounded(shift, intervals.times(a, b)),
         rounding=lambda shift: (2.0**-shift, (-0.5, 0.5)),
-        kernels=inlined("mul", "round factor times") + inlined("mul_long", "mul_wide"),
+        kernels=inlined("mul", "round add_rounded low_half factor times")
+        + inlined("mul_long", "mul_wide"),
         kernel_takes_own=True,
         cost=_rounded_product_cost,
         noun="product",
         power=1,
     )
     MUL_HIGH = Operation(
-        integer="www",
+        integer="ffw",
         value=lambda _, a, b: mul_high(a, b),
         interval=_high_ends,
         rounding=lambda _: (2.0**-32, (-0.75, 0.75)),
-        kernels=inlined("mul_high", "round factor times"),
+        kernels=inlined("mul_high", "add_rounded times"),
         cost="high",
         noun="product",
         power=1,
@@ -120,7 +142,7 @@ class FixedOperations:
         interval=lambda shift, a, b: intervals.each(
             _saturated, _rounded(shift, intervals.times(a, b))
         ),
-        kernels=called("mul_saturated"),
+        kernels=called("mul_saturated", "low_half"),
         kernel_takes_own=True,
         cost="saturated",
         power=1,
@@ -146,7 +168,7 @@ class FixedOperations:
         integer="ii",
         value=lambda _, a: math.isqrt(a),
         interval=lambda _, a: (math.isqrt(int(a[0])), math.isqrt(int(a[1]))),
-        kernels=called("root"),
-        cost=lambda costs, _: 2 * costs.division_bit * _ROOT_PASSES,
+        kernels=called("root root64"),
+        cost=_root_cost,
         takes_arrays=False,
     )

@@ -6,7 +6,7 @@ import functools
 import math
 from typing import TYPE_CHECKING, Any
 
-from qsmith.compiler.ir.arithmetic import POINT, WIDE, ZERO, Pair
+from qsmith.compiler.ir.arithmetic import POINT, WIDE, ZERO, Pair, normalised
 from qsmith.compiler.ir.long_numbers import BIAS, MOST, decoded, encoded, long_product
 from qsmith.compiler.ir.operations.definition import Operation, called
 
@@ -25,6 +25,12 @@ def _nearest_integer(_: int, a: int) -> int:
 def _shortened(_: int, a: int) -> Pair:
     mantissa, exponent = math.frexp(decoded(a))
     return (int(mantissa * 2**POINT), exponent) if a else ZERO
+
+
+def _worth(a: Pair) -> float:
+    """Within the range of the long format."""
+    mantissa, exponent = normalised(*a)
+    return decoded(encoded(math.ldexp(mantissa, min(exponent, 2 * BIAS) - POINT)))
 
 
 def _any_long(*_: Any) -> tuple[int, int]:
@@ -52,7 +58,7 @@ class LongOperations:
     )
     LENGTHEN = _operation(
         integer="sl",
-        value=lambda _, a: encoded(math.ldexp(a[0], min(a[1], 2 * BIAS) - POINT)),
+        value=lambda _, a: encoded(_worth(a)),
         interval=_any_long,
         kernels=called("lengthen", "mantissa exponent"),
         cost=lambda costs, _: 3 * costs.wide_round,
@@ -71,6 +77,13 @@ class LongOperations:
         interval=_any_long,
         kernels=called("long_add", "long_round long_down"),
         cost=lambda costs, _: 12 * costs.wide_round,
+    )
+    LONG_ADD_SCALED = _operation(
+        integer="lsl",
+        value=lambda _, a, b: encoded(decoded(a) + _worth(b)),
+        interval=_any_long,
+        kernels=called("long_add_scaled", "long_add lengthen normalise up_wide mantissa exponent"),
+        cost=lambda costs, _: 5 * costs.wide_round,
     )
     LONG_MUL = _operation(
         integer="lll",

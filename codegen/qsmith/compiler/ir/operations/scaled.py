@@ -93,8 +93,8 @@ class ScaledOperations:
         value=lambda _, a: normalised(a),
         interval=lambda _, a: (1, 32 if intervals.magnitude(a) <= INT32_MAX else 64),
         relative_error=lambda _: (-2 * _LAST_BIT, 0.0),
-        kernels=short("to_scaled", "normalise") + called("to_scaled64", "normalise"),
-        cost="to_scaled",
+        kernels=short("to_scaled", "normalise") + called("to_scaled64", "pack zeros"),
+        cost=lambda costs, node: costs.to_scaled + costs.wide_round * node.args[0].is_wide,
         suffix="scaled",
     )
     TO_FIXED = Operation(
@@ -115,13 +115,13 @@ class ScaledOperations:
         needs_normal=True,
     )
     SCALED_TIMES = Operation(
-        integer="sww",
+        integer="sfw",
         value=lambda care, a, x: shift_saturated(
             a[0] * x >> 31 if care == Care.WIDE else mul_high(2 * a[0], x), a[1] + 1
         ),
         interval=_saturating,
         error=lambda care, a, x: 2 * a * (1 if care == Care.WIDE else 0.75) + 0.5,
-        kernels=called("scaled_times", f"shift mul_high {_PARTS}")
+        kernels=inlined("scaled_times", f"shift mul_high {_PARTS}")
         + inlined("scaled_times_wide", f"shift mul_top {_PARTS}"),
         cost="scaled_times",
         noun="product",
@@ -178,7 +178,7 @@ class ScaledOperations:
         error=lambda care, a, b: _PRODUCT_ERRORS.get(care, 1.5) * _LAST_BIT * a * b,
         kernels=short("scaled_mul", f"pack mul_mantissas {_PARTS}")
         + short("scaled_mul_rough", f"pack mul_mantissas_rough {_PARTS}")
-        + called("scaled_mul_fine", f"pack round {_PARTS}")
+        + called("scaled_mul_fine", f"pack add_rounded low_half {_PARTS}")
         + inlined("scaled_mul_short", f"pack factor {_PARTS}")
         + inlined("scaled_mul_wide", f"pack mul_top {_PARTS}")
         + called("scaled_mul_four_bytes scaled_mul_three_bytes", f"pack {_PARTS}"),
@@ -208,9 +208,10 @@ class ScaledOperations:
         interval=lambda _, a: (a[0] // 2 - 2, a[1] // 2 + 3),
         fault=lambda a: bool(a[0] < 0),
         relative_error=lambda _: (-(2.0**-25), 2.0**-25),
-        kernels=called("scaled_sqrt", f"normalise round {_PARTS}")
+        kernels=called("scaled_sqrt", f"pack factor {_PARTS}")
+        + called("scaled_sqrt_fine", f"pack factor add_rounded {_PARTS}")
         + called("scaled_sqrt_table", f"pack {_PARTS}"),
-        cost="scaled_sqrt",
+        cost=lambda costs, node: costs.scaled_sqrt + costs.fine_root * (node.own == Care.FINE),
         noun="root",
         has_care=True,
         needs_normal=True,

@@ -9,6 +9,7 @@ import numpy as np
 from qsmith.compiler.ir import intervals
 from qsmith.compiler.ir.intervals import Interval
 from qsmith.compiler.ir.operations.definition import InTwin, Operation, called, inlined, short
+from qsmith.compiler.ir.operations.fixed import wide_product_cost
 
 if TYPE_CHECKING:
     from qsmith.compiler.ir.program import Node
@@ -67,7 +68,9 @@ def _sum_cost(costs: Costs, node: Node) -> float:
 
 def _product_cost(costs: Costs, node: Node) -> float:
     by_bytes = None if node.is_wide else costs.by_bytes(node.args[0].counts, node.args[1].counts)
-    return by_bytes or (costs.wide_product if node.is_wide else costs.multiply)
+    if node.is_wide:
+        return wide_product_cost(costs, *node.args)
+    return by_bytes or costs.multiply
 
 
 def _extreme_cost(costs: Costs, node: Node) -> float:
@@ -93,7 +96,9 @@ class SharedOperations:
         rounding=lambda _: (1.0, None),
         twin=InTwin("A * B", ("B", "A")),
         infix="*",
-        kernels=called("mul_wide", "times") + called("mul64", "mul_wide"),
+        kernels=called("mul_wide", "times low_half")
+        + called("mul64", "mul_wide")
+        + inlined("mul_wide_short", "factor low_half"),
         cost=_product_cost,
         noun="product",
         power=1,
@@ -138,7 +143,7 @@ class SharedOperations:
             also="undefined |= i->d == DOMAIN_LIMIT && chosen != i->a;"
             " if (i->d == POLE_GUARD && 2 * fabs(A) > C) excess = INFINITY;",
         ),
-        kernels=inlined("limit16 limit limit64 real_limit"),
+        kernels=inlined("limit16 real_limit") + inlined("limit limit64", "surely_within"),
         cost=lambda costs, node: costs.limit * (1 + node.args[0].is_wide),
         finishes=True,
         **_CHOICE,
@@ -216,7 +221,7 @@ class SharedOperations:
         kernels=inlined("real_log2")
         + inlined("real_exp2", "real_floor")
         + inlined("real_cos", "real_floor real_abs"),
-        cost=lambda costs, node: float(node.curve.instructions(costs.high)),
+        cost=lambda costs, node: float(node.curve.instructions(costs)),
         is_curved=True,
         is_steep=True,
         takes_arrays=False,
