@@ -224,7 +224,7 @@ def _lowered(drawn: Drawn, view: LinearView, data: Dataset, seed: int) -> tuple[
     while failed := lowered.claims.keys() & failed_claims(lowered.program):
         distrusted = plan.distrusted | {lowered.claims[node] for node in failed}
         lowered = lower(spec, plan := dataclasses.replace(plan, distrusted=distrusted))
-    return settling(lowered, plan) or lowered, target
+    return settling(lowered, plan, study.twin) or lowered, target
 
 
 @np.errstate(all="ignore")

@@ -3,8 +3,8 @@
 import numpy as np
 
 from qsmith.compiler.backend.module import struct_dtype
+from qsmith.compiler.ir.interpreter import Interpreter
 from qsmith.compiler.ir.program import Role
-from qsmith.compiler.lowering.interpreter import Interpreter
 from qsmith.compiler.passes.settled_path import with_settled_path
 
 

@@ -4,6 +4,7 @@ import dataclasses
 import itertools
 import math
 import random
+import re
 import struct
 from fractions import Fraction
 
@@ -139,9 +140,10 @@ def longs(count):
 
 
 def long_terms(rng):
-    """Half of them nearly cancel."""
+    """Half of them are within 60 octaves of each other, and many of those nearly cancel."""
     a = long(rng)
-    near = max(-MOST, min(MOST, -a + integer(rng, 2**54)))
+    apart = integer(rng, 2**54) + (rng.choice([0, rng.randint(-60, 60)]) << 52)
+    near = max(-MOST, min(MOST, rng.choice([-a, -a, a]) + apart))
     return 0, a, rng.choice([long(rng), near * (abs(near) >= 2**52)])
 
 
@@ -252,6 +254,7 @@ TESTED = {
     "lengthen": (Op.LENGTHEN, with_exponents(1)),
     "long_add": (Op.LONG_ADD, long_terms),
     "long_mul": (Op.LONG_MUL, longs(2)),
+    "long_mul_wide": (Op.LONG_MUL, lambda rng: (Care.WIDE, long(rng), long(rng))),
     **{op.name.lower(): (op, longs(1)) for op in (Op.FROM_LONG, Op.SHORTEN)},
 }
 
@@ -590,7 +593,7 @@ def test_every_kernel_is_tested_itself_or_through_another():
 
 
 def test_a_long_kernel_that_rounds_ties_upward_is_caught(tmp_path):
-    source = kernel_source("cortex-m0").replace("511u + (((uint64_t)size >> 10) & 1u)", "512u")
+    source = re.sub(r"511u \+ \(\(\(\w+\)\w+ >> 10\) & 1u\)", "512u", kernel_source("cortex-m0"))
     assert {"to_long", "long_add"} <= {name for name, *_ in mismatches(source, tmp_path)}
 
 
@@ -604,8 +607,9 @@ def test_long_numbers_are_as_float64_and_in_order(x, y):
     assert abs(a) == struct.unpack("<q", struct.pack("<d", abs(x)))[0] - exponent_shift
     assert (a < b, decoded(-a)) == (x < y, -x)
     assert decoded(Op.LONG_ADD.value(0, a, b)) == x + y
-    miss = Fraction(decoded(Op.LONG_MUL.value(0, a, b))) - Fraction(x) * Fraction(y)
-    assert abs(miss) <= 0.6 * math.ulp(x * y)
+    for care, most in ((Care.FULL, 0.6), (Care.WIDE, 0.5)):
+        miss = Fraction(decoded(Op.LONG_MUL.value(care, a, b))) - Fraction(x) * Fraction(y)
+        assert abs(miss) <= most * math.ulp(x * y)
     assert abs(Op.FROM_LONG.value(0, a) - Fraction(x)) <= 0.5 or abs(x) > 2**62
     assert abs(worth(Op.SHORTEN.value(0, a)) / Fraction(x) - 1) < 2**-29
 

@@ -7,10 +7,10 @@ import pytest
 
 import qsmith as qs
 from qsmith.compiler.analysis.integrators import integrators
+from qsmith.compiler.ir.interpreter import Interpreter
 from qsmith.compiler.ir.program import Kind, Program, Role, Variable
 from qsmith.compiler.lowering.costs import Costs
 from qsmith.compiler.lowering.integers import IntegerBuilder
-from qsmith.compiler.lowering.interpreter import Interpreter
 from qsmith.compiler.real_program import real_program
 from qsmith.language.source import Source
 from qsmith.targets import get_target

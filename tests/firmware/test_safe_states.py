@@ -11,8 +11,8 @@ import qsmith as qs
 from benchmarks.saving_instance import Instance
 from board_tools import example
 from qsmith.compiler.backend.saved_layout import as_bits, saved_layout
+from qsmith.compiler.ir.interpreter import BoundsViolated, Interpreter
 from qsmith.compiler.ir.program import Kind, Role
-from qsmith.compiler.lowering.interpreter import BoundsViolated, Interpreter
 from qsmith.firmware.saved_records import as_bytes
 from qsmith.logs import load_dataset
 

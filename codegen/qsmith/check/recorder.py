@@ -13,8 +13,8 @@ from typing import Any
 
 from qsmith.check.streams import pieces
 from qsmith.compiler.backend.build import Build
+from qsmith.compiler.ir.interpreter import BoundsViolated, Interpreter
 from qsmith.compiler.ir.program import Node, Op, Program
-from qsmith.compiler.lowering.interpreter import BoundsViolated, Interpreter
 from qsmith.language.dataset import Dataset
 from qsmith.run.compiled import encode
 from qsmith.run.host.probe import Memory, Probe, as_memory

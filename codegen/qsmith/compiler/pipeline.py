@@ -32,6 +32,8 @@ from qsmith.compiler.formats.trial import Case, affordable, cases_of
 from qsmith.compiler.formats.tuning import Tuning
 from qsmith.compiler.host import Host
 from qsmith.compiler.ir.program import Role
+from qsmith.compiler.ir.text import program_text
+from qsmith.compiler.lowering.lower import Lowered
 from qsmith.compiler.passes.pole_guards import pole_guards
 from qsmith.compiler.passes.simplify import number_decisions
 from qsmith.compiler.proofs.bounds import Proof, with_proof
@@ -114,14 +116,14 @@ def _by_trial(study: Study, target: Target, data: Data) -> Choice:
     tuning = Tuning(study, target, first_goals(study, hard))
     tuning.add([*cases_of(d for d in scenarios if not d.is_stress), *_long_run(study), *hard])
     concessions, challenger, last = Concessions(study), Challenger(opponent, seeds), None
-    upsets, rise = 0, 0.0
+    upsets, rise, short_steps = 0, 0.0, dict[str, Lowered | None]()
     while True:
         best, judge = tuning.choose(last, rise), tuning.judge
         if not best.passes and (conceded := concessions.next(tuning, best)):
-            tuning, last, upsets = conceded, None, upsets + 1
+            tuning, last, upsets, short_steps = conceded, None, upsets + 1, {}
             continue
         last = best = tuning.with_margin(best) if best.passes else best
-        best = _with_short_step(judge, best)
+        best = _with_short_step(judge, best, short_steps)
         tried, attack = challenger.attacked(judge, best)
         holds = is_within_tolerance(tried)
         if not is_within_tolerance(best) or (upsets > 2 * _MOST_ROUNDS and not holds):
@@ -138,10 +140,17 @@ def _by_trial(study: Study, target: Target, data: Data) -> Choice:
         tuning.add(lessons(judge, tried, attack))
 
 
-def _with_short_step(judge: Judge, best: Candidate) -> Candidate:
-    """A proof is of the whole step, so a spec that has one keeps to that."""
+def _with_short_step(judge: Judge, best: Candidate, known: dict[str, Lowered | None]) -> Candidate:
+    """A proof is of the whole step, so a spec that has one keeps to that.
+
+    The `known` results are by the program's text, which a further round often leaves as it was.
+    """
     may_settle = best.passes and np.isnan(best.verdict.proved).all()
-    if not may_settle or not (lowered := settling(best.lowered, best.plan)):
+    if not may_settle:
+        return best
+    if (text := program_text(best.lowered.program)) not in known:
+        known[text] = settling(best.lowered, best.plan, best.study.twin)
+    if not (lowered := known[text]):
         return best
     verdict = judge.verdict(lowered, thorough=False)
     quicker = dataclasses.replace(best, lowered=lowered, verdict=verdict)

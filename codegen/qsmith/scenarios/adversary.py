@@ -6,12 +6,12 @@ import dataclasses
 import functools
 import itertools
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import numpy as np
 
 from qsmith.compiler.analysis.memory import Memory, probe_memory
-from qsmith.compiler.analysis.simulation import Twin
+from qsmith.compiler.analysis.simulation import Twin, side_by_side
 from qsmith.compiler.formats.opponent import Attack
 from qsmith.compiler.formats.survey import usual_work
 from qsmith.compiler.formats.trial import DRIFT_STEPS, Case, Outcome, affordable, cases_of
@@ -43,6 +43,7 @@ _OUTAGE_RATIO, _OUTAGE_ROUNDS = 6, 3  # by which outages are made longer, and ho
 _LEAST_LONGEST = 8192
 _BATCH = 4096  # rows of a spec with no memory
 _CLIMBERS = 4
+_HEAVY, _AT_ONCE = 4000, 16  # operations a step, and recordings that are then judged side by side
 _MOST_PUSHED = 8  # states and outputs
 
 
@@ -77,6 +78,13 @@ class FreshScenarios:
     @property
     def misses_a_branch(self) -> bool:
         return self.memory.wait > max(dataset.steps for dataset in self.datasets)
+
+    def judged(self, judge: Judge, cases: Iterable[Case]) -> Iterator[Outcome]:
+        """On every core, where the twin's work is most of it."""
+        waiting = iter(cases)
+        while self.twin.work > _HEAVY and (batch := list(itertools.islice(waiting, _AT_ONCE))):
+            yield from side_by_side(judge, batch)
+        yield from map(judge, waiting)
 
     def opening(self, seed: int) -> list[Case]:
         return []
@@ -143,8 +151,9 @@ class Adversary(FreshScenarios):
             affordable(scenarios(self.twin.spec, seed, only_seeded=True), self.twin.program)
         )
         sample = self._sample(maker, self.effort)
-        for case in itertools.chain(fresh, sample, self._long(maker), self._rails(maker)):
-            attack.add(judge(case))
+        cases = itertools.chain(fresh, sample, self._long(maker), self._rails(maker))
+        for outcome in self.judged(judge, cases):
+            attack.add(outcome)
         if self.space.may_be_absent.any() and self.twin.sizes[Role.STATE]:
             for outcome in self._outages(judge, maker):
                 attack.add(outcome)

@@ -18,8 +18,8 @@ from qsmith.compiler.analysis.forms import Origin, Symbol, matrix
 from qsmith.compiler.analysis.linear import Row
 from qsmith.compiler.analysis.response import Response, dense
 from qsmith.compiler.backend.build import Build
+from qsmith.compiler.ir.interpreter import Interpreter
 from qsmith.compiler.ir.program import Kind, Node, Op, Program, Role, Variable, walk
-from qsmith.compiler.lowering.interpreter import Interpreter
 from qsmith.language.dataset import Dataset
 from qsmith.language.signal import Floats, element_name
 

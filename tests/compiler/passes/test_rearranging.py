@@ -11,11 +11,11 @@ from scipy.signal import firwin, lfilter
 
 import qsmith as qs
 from c_tools import assert_clean
+from qsmith.compiler.ir.interpreter import Interpreter
 from qsmith.compiler.ir.program import Kind, Op, Role, Variable
 from qsmith.compiler.ir.text import program_text
 from qsmith.compiler.ir.verifier import verified
 from qsmith.compiler.lowering.costs import Costs
-from qsmith.compiler.lowering.interpreter import Interpreter
 from qsmith.compiler.passes.branch_results import with_states_set_in_arms
 from qsmith.compiler.passes.delay_lines import with_shifts_in_passing
 from qsmith.compiler.passes.loops import with_joined_loops, with_unrolled_loops

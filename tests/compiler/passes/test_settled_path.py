@@ -72,7 +72,7 @@ def test_a_state_that_keeps_shrinking_or_follows_the_data_gets_none(options):
 
 def test_a_short_step_that_is_taken_too_early_fails_a_check(readings):
     build = textbook().build()
-    early = {v: point._replace(reach=2**29) for v, point in build.lowered.settled.items()}
+    early = {v: point._replace(reaches=(2**29,)) for v, point in build.lowered.settled.items()}
     lowered = dataclasses.replace(build.lowered, settled=early)
     module, _ = integer_module(build.spec, lowered, build.target, build.accuracy)
     faulty = qs.Estimator(build.spec)

@@ -9,8 +9,8 @@ from scipy.signal import firwin, lfilter
 import qsmith as qs
 from c_tools import SANITIZE, assert_clean, run_program
 from qsmith.compiler.ir.entry_points import REFRESH
+from qsmith.compiler.ir.interpreter import Interpreter
 from qsmith.compiler.ir.program import Op, Program, Role
-from qsmith.compiler.lowering.interpreter import Interpreter
 from qsmith.compiler.passes.ring_buffers import with_rings, with_running_sums
 from qsmith.compiler.passes.sinking import with_work_in_branches
 from qsmith.logs import load_dataset

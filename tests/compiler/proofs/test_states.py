@@ -63,8 +63,9 @@ def test_a_kalman_filter_is_proved_and_its_short_step_counts():
     build = weigh.build()
     assert build.accuracy["x"].proved[0] <= 0.005 and qs.check(weigh).passed
     ((state, point),) = build.lowered.settled.items()
-    size = point.value[0] if isinstance(point.value, tuple) else point.value
-    hasty = dataclasses.replace(build.lowered, settled={state: Settled(point.value, size >> 10)})
+    (value,) = point.values
+    size = value[0] if isinstance(value, tuple) else value
+    hasty = dataclasses.replace(build.lowered, settled={state: Settled((value,), (size >> 10,))})
     assert bound(weigh, hasty) > 10 * bound(weigh)
 
 

@@ -13,6 +13,7 @@ import joblib
 import numpy as np
 from numpy.typing import NDArray
 
+from qsmith.compiler.analysis.dependence import downstream
 from qsmith.compiler.analysis.feedback import state_dependent
 from qsmith.compiler.analysis.grids import grid_steps
 from qsmith.compiler.ir.decisions import UNDECIDED, decision_slots
@@ -129,16 +130,14 @@ class Twin:
         keys: list[Node | Variable] = [*program.variables(), *program.nodes()]
         ones = dict.fromkeys(keys, 1.0)
         whole, evolving = grid_steps(program, ones, from_inputs=True), state_dependent(program)
+        varying = downstream(program, lambda n: n.op is Op.LOAD and n.target.role is not Role.LOCAL)
         for node, times in repeats(program.body):
             is_exact = node.op is not Op.LESS or all(
                 arg in whole or arg.op is Op.CONST for arg in node.args
             )
-            if (
-                node.op.decides
-                and node.free
-                and not is_exact
-                and not evolving.isdisjoint(node.args)
-            ):
+            is_own = node.free and not is_exact and not evolving.isdisjoint(node.args)
+            is_fixed = node.site is None and varying.isdisjoint(node.args)  # as a loop's end is
+            if node.op.decides and (is_own or is_fixed):
                 self._decisions[node] = -1, 0  # a dithered copy makes its own choice
             elif node.op.decides and node.site is None:
                 self._decisions[node] = all_sites, all_slots

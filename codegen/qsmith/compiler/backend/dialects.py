@@ -215,20 +215,8 @@ class Integers(Dialect):
         match op:
             case Op.SUM:
                 return self._sum(node, args)
-            case Op.MUL if (
-                node.is_wide and node.counts.words(32) == 1 and self.costs.multiplies_halves
-            ):
-                return infix("*", *(arg.cast("uint32_t") for arg in args)).cast(result)
-            case Op.MUL if wide and (short := short_factor(self.costs, *node.args)):
-                return self.call("mul_wide_short", *(args if short is node.args[1] else args[::-1]))
-            case Op.MUL if (
-                wide and not self.costs.wide_multiply and not any(arg.is_wide for arg in node.args)
-            ):
-                return self.call("mul_wide", *args)
-            case Op.MUL if wide and not self.costs.wide_multiply:
-                value = self.call("mul64", *args)
             case Op.MUL if wide:
-                value = super().operation(node, [args[0].cast("int64_t"), args[1]], flag)
+                value = self._wide_product(node, *args)
             case Op.MUL if not self.costs.has_multiplier and Op.CONST not in {
                 a.op for a in node.args
             }:
@@ -265,6 +253,17 @@ class Integers(Dialect):
             case _:
                 return self.call(kernel_of(node), *args, *own, *flag)
         return value.cast(result) if wide and not node.is_wide else value
+
+    def _wide_product(self, node: Node, a: Expression, b: Expression) -> Expression:
+        if self.costs.wide_multiply:
+            return infix("*", a.cast(INT64.ctype), b)
+        if any(factor.is_wide for factor in node.args):
+            return self.call("mul64", a, b)
+        if self.costs.multiplies_halves and node.counts.words(INT32.bits) == 1:
+            return infix("*", a.cast("uint32_t"), b.cast("uint32_t")).cast(INT64.ctype)
+        if short := short_factor(self.costs, *node.args):
+            return self.call("mul_wide_short", *((a, b) if short is node.args[1] else (b, a)))
+        return self.call("mul_wide", a, b)
 
     def _term(self, weight: int, node: Node, value: Expression, total: IntegerType) -> Term:
         """In an unsigned total, it may wrap."""

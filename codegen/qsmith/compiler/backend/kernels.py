@@ -30,7 +30,7 @@ _HELPERS = (
     + inlined("shift")
     + inlined("mul_mantissas", "add_rounded factor")
     + inlined("mul_mantissas_rough", "factor")
-    + short("long_mantissa long_exponent")
+    + short("long_mantissa long_exponent long_signed")
     + called("long_down long_round")
 )
 KERNELS = {
@@ -100,7 +100,7 @@ def _callees(name: str, costs: Costs | None) -> list[str]:
 
 def _graph(target: Target | None) -> dict[str, list[str]]:
     """Each kernel's callees, with callers first."""
-    costs = target and Costs(target)
+    costs = Costs(target) if target else None
     graph = {name: _callees(name, costs) for name in KERNELS}
     return {name: graph[name] for name in reversed(list(TopologicalSorter(graph).static_order()))}
 

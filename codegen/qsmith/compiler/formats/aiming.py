@@ -80,7 +80,7 @@ def _dearer(
         plan = dataclasses.replace(plan, price=2.0**level)
         lowered = lower(study.spec, plan)
         if chosen.lowered.settled and level < HIGHEST_LEVEL:
-            lowered = settling(lowered, plan) or lowered
+            lowered = settling(lowered, plan, study.twin) or lowered
         if lowered.cost > most_cost:
             return
         if (text := program_text(lowered.program)) not in seen or level == HIGHEST_LEVEL:

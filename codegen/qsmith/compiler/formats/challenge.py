@@ -53,10 +53,10 @@ class Challenger:
         run = functools.partial(judge.referee.judge, runner, usual=best.verdict.strain)
         attack = self._opponent.attack(run, next(self._seeds))
         # While an input is held, a gain can wind up until it magnifies a rounding without end.
-        for case in self._opponent.long_holds(next(self._seeds)) if judge.written.dividing else ():
-            if attack.share > 1:
-                break
-            attack.add(run(case))
+        holds = self._opponent.long_holds(next(self._seeds)) if judge.written.dividing else ()
+        outcomes = self._opponent.judged(run, holds)
+        while attack.share <= 1 and (outcome := next(outcomes, None)):
+            attack.add(outcome)
         assert attack.trial is not None
         verdict = judge.joined(best.lowered, best.verdict, attack.trial)
         return dataclasses.replace(best, verdict=verdict), attack

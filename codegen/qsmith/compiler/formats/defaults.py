@@ -20,6 +20,7 @@ _LEAST_RELATIVE = 2.0**-20  # what a few operations on 30-bit mantissas, or an e
 _WIDEST_SPAN = 2.0**50  # of an output's largest value over its tolerance, which 64 bits hold
 _COPIES, _LARGEST_OF_COPIES = 4, 1.5  # deviations: the mean of the largest of four magnitudes
 _SAMPLED, _LONGEST = 128, 4096  # steps of each recording
+_MOST_WORK = 4_000_000_000  # operations of the twin, which take a few seconds
 _DECADES, _GROWTH = 100, 4  # from an output's lowest fifth to its highest: its size, and its noise
 
 
@@ -37,9 +38,11 @@ class LocalNoise(NamedTuple):
 
 def local_noise(twin: Twin, runs: Sequence[Recording], periods: Floats) -> LocalNoise:
     """Decisions are held as they were, and each recording counts the same."""
+    affordable = _MOST_WORK // (twin.work * (1 + _COPIES) * len(runs))
+    longest = min(max(affordable, _SAMPLED), _LONGEST)
 
     def sampled(whole: Recording) -> tuple[Floats, Floats]:
-        recording = Recording(whole.inputs[:_LONGEST], whole.memory)
+        recording = Recording(whole.inputs[:longest], whole.memory)
         spread = np.zeros((len(recording), twin.sizes[Role.OUTPUT]))
         outputs = twin.run(
             recording,

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
@@ -62,6 +62,9 @@ class Opponent(Protocol):
         """Hard inputs that are known before there is any C to try them on."""
 
     def attack(self, judge: Callable[[Case], Outcome], seed: int) -> Attack: ...
+
+    def judged(self, judge: Callable[[Case], Outcome], cases: Iterable[Case]) -> Iterator[Outcome]:
+        """Each case's outcome, in order."""
 
     def long_holds(self, seed: int) -> Iterable[Case]:
         """Levels in turn, each held for long enough that a slow state runs its course."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import threading
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
@@ -24,6 +25,7 @@ DRIFT_STEPS = 4096  # the fewest on which the growth of an error shows
 _TRIMMING_COPIES = 2
 _MOST_WORK = 500_000_000  # operations on the scenarios, which the twin runs in a second or two
 _FEWEST_STEPS = 16
+_RUNNING = threading.Lock()  # a runner has one state, though recordings are judged side by side
 
 
 @dataclass(eq=False)
@@ -135,7 +137,8 @@ class Referee:
 
     def judge(self, run: Runner, case: Case, usual: float = np.inf) -> Outcome:
         """Exceptions are slow to examine, so a share that is `usual` or small stands as it is."""
-        ours, flags, decisions = run(case.data)
+        with _RUNNING:
+            ours, flags, decisions = run(case.data)
         following = None if decisions is None else Following(decisions, self.promise.margins)
         ideal = case.ideal
         if ideal is None or (following and not np.array_equal(decisions, case.followed)):  # type: ignore[arg-type]

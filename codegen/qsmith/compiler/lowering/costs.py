@@ -22,10 +22,15 @@ class Costs(InstructionCosts):
         self.has_multiplier = target.has_multiplier
         self.multiplies_bytes = target.word_bits == 8 and target.has_multiplier
         self.multiplies_halves = target.has_multiplier and not target.wide_multiply
+        self.multiplies_words = target.wide_multiply and target.word_bits == 32
         self.most_exponent, self.exponent_of_zero = target.most_exponent, target.exponent_of_zero
         self.multiplies_pairs, self.most_added = target.multiplies_pairs, target.most_added
-        self.fine_root = 3 * self.multiply + 2 * self.round  # more than a plain one
-        self.long_mul: float = 10 * self.multiply + 11 * self.wide_round
+        self.fine_root: int = 3 * self.multiply + 2 * self.round  # more than a plain one
+        self.long_mul: float = (
+            6 * self.wide_round
+            if self.multiplies_words
+            else 10 * self.multiply + 11 * self.wide_round
+        )
         self.long_total: float = 8 * self.wide_round  # to add to a long number, and to read it
 
     def __eq__(self, other: object) -> bool:

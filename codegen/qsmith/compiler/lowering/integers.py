@@ -254,10 +254,11 @@ class IntegerBuilder(Builder):
     def long(self, op: Operation, *args: Node) -> Node:
         """An operation that takes or gives numbers in the long format."""
         numbers = [arg.value for arg in args if arg.op is Op.CONST]
+        own = Care.WIDE if op.has_care and self.costs.multiplies_words else 0
         if len(numbers) == len(args):
-            return self.constant(op.value(0, *numbers))
+            return self.constant(op.value(own, *numbers))
         lo, hi = op.bounds([span(arg) for arg in args])
-        return self.share(op, Kind.INTEGER, args, lo=lo, hi=hi)
+        return self.share(op, Kind.INTEGER, args, value=own, lo=lo, hi=hi)
 
     def _care(self, op: Operation, args: tuple[Node, ...]) -> Care:
         if op is Op.SCALED_SQRT:

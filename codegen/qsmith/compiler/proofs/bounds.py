@@ -125,7 +125,9 @@ def _memoryless(step: Step, limits: Mapping[Cell, Limit], may_sweep: bool) -> di
 def _with_state(
     step: Step, view: LinearView, lowered: Lowered, limits: Mapping[Cell, Limit]
 ) -> Proof:
-    step = with_exact_states(step, [v for v, point in lowered.settled.items() if point.reach])
+    step = with_exact_states(
+        step, [v for v, point in lowered.settled.items() if any(point.reaches)]
+    )
     sources = {v: step.sources(v) for v in limits}
     wanted = [
         s for s in step.states if s not in step.exact and any(s in x for x in sources.values())

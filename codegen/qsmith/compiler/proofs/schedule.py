@@ -17,12 +17,13 @@ from qsmith.compiler.analysis.error_bounds import LinearView
 from qsmith.compiler.analysis.forms import Cell
 from qsmith.compiler.analysis.ranges import is_finite
 from qsmith.compiler.ir.copying import store
+from qsmith.compiler.ir.interpreter import Interpreter
 from qsmith.compiler.ir.intervals import EVERYTHING
 from qsmith.compiler.ir.program import Kind, Number, Program, Role
 from qsmith.compiler.ir.rewrite import without_dead_code
-from qsmith.compiler.lowering.interpreter import Interpreter
 from qsmith.compiler.lowering.lower import Lowered
-from qsmith.compiler.passes.settled_path import Folder, settled_test
+from qsmith.compiler.passes.folding import Folder
+from qsmith.compiler.passes.settled_path import settled_test
 from qsmith.compiler.proofs.boxes import Box, Limit, Outcome, sizes
 from qsmith.compiler.proofs.reference import Enclosure
 from qsmith.compiler.proofs.spans import ZERO, Span
@@ -96,7 +97,7 @@ def _run(step: Step, lowered: Lowered, states: Sequence[Cell], width: int) -> Sc
         if not memory[has_settled][0]:
             tester.step({})
         if memory[has_settled][0]:
-            memory.update({v: [point.value] for v, point in lowered.settled.items()})
+            memory.update({v: list(point.values) for v, point in lowered.settled.items()})
         if (row := (*(memory[v][0] for v in held), memory[has_settled][0])) in steps:
             columns = zip(states, zip(*steps, strict=True), strict=False)
             values = {v: np.array([float(step.worth(v, x)) for x in xs]) for v, xs in columns}

@@ -14,9 +14,9 @@ from qsmith.compiler.backend.interface import Field, Interface
 from qsmith.compiler.backend.module import FLAGS_DTYPE, CModule, Member, packed_dtype, struct_dtype
 from qsmith.compiler.backend.saved_layout import records
 from qsmith.compiler.ir.arithmetic import POINT
+from qsmith.compiler.ir.interpreter import Interpreter
 from qsmith.compiler.ir.long_numbers import decoded
 from qsmith.compiler.ir.program import Kind, Variable
-from qsmith.compiler.lowering.interpreter import Interpreter
 from qsmith.firmware.saved_state import as_own
 from qsmith.language.dataset import Dataset
 from qsmith.language.declarations import Spec

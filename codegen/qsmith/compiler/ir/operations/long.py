@@ -6,7 +6,7 @@ import functools
 import math
 from typing import TYPE_CHECKING, Any
 
-from qsmith.compiler.ir.arithmetic import POINT, WIDE, ZERO, Pair, normalised
+from qsmith.compiler.ir.arithmetic import POINT, WIDE, ZERO, Care, Pair, normalised
 from qsmith.compiler.ir.long_numbers import BIAS, MOST, decoded, encoded, long_product
 from qsmith.compiler.ir.operations.definition import Operation, called
 
@@ -75,7 +75,7 @@ class LongOperations:
         integer="lll",
         value=lambda _, a, b: encoded(decoded(a) + decoded(b)),
         interval=_any_long,
-        kernels=called("long_add", "long_round long_down"),
+        kernels=called("long_add", "long_round long_signed"),
         cost=lambda costs, _: 12 * costs.wide_round,
     )
     LONG_ADD_SCALED = _operation(
@@ -87,8 +87,9 @@ class LongOperations:
     )
     LONG_MUL = _operation(
         integer="lll",
-        value=lambda _, a, b: long_product(a, b),
+        value=lambda care, a, b: long_product(a, b, care == Care.WIDE),
         interval=_any_long,
-        kernels=called("long_mul"),
+        kernels=called("long_mul long_mul_wide"),
         cost=lambda costs, _: costs.long_mul,
+        has_care=True,
     )

@@ -24,12 +24,17 @@ class Interpreter:
             v: list(v.initial or [None] * v.size) for v in program.variables()
         }
 
-    def step(self, inputs: Mapping[Variable, Sequence[Any]]) -> int:
-        """Run one step, and give its flags. Outputs and states are left in `memory`."""
+    def step(
+        self, inputs: Mapping[Variable, Sequence[Any]], given: Mapping[Node, Any] | None = None
+    ) -> int:
+        """Run one step, and give its flags. Outputs and states are left in `memory`.
+
+        For a part of a program, `given` are the values that it takes from the rest.
+        """
         for variable in self.program.ports:
             if variable.role is Role.INPUT:
                 self.memory[variable] = list(inputs[variable])
-        self._values: dict[Node, Any] = {}
+        self._values: dict[Node, Any] = dict(given or {})
         self._flags = 0
         self._block(self.program.body)
         return self._flags
