@@ -30,14 +30,16 @@ def roots(s, x):
 
 @pytest.mark.parametrize("change", [lambda module: module, with_shared_kernels])
 def test_each_loop_has_its_count_and_each_statement_its_spec_line(change):
-    module = change(roots.build().module)
+    build = roots.build("rv32ec")  # which multiplies in a loop, by 32 bits at most
+    module = change(build.module)
     texts = module.source.splitlines()
     assert len(texts) == len(module.lines)
-    loops = [re.search(r"for \(\w+ \w+ = 0; \w+ < (\d+);", text) for text in texts]
-    assert [line.passes for line in module.lines] == [loop and int(loop[1]) for loop in loops]
-    steps = {node.hi + 1 for node in roots.build().lowered.shipped.nodes() if node.counter}
+    loops = [re.search(r"for \(\w+ \w+ = (?:0; \w+ < (\d+);)?", text) for text in texts]
+    passes = [loop and int(loop[1] or 32) for loop in loops]
+    assert [line.passes for line in module.lines] == passes
+    steps = {node.hi + 1 for node in build.lowered.shipped.nodes() if node.counter}
     assert steps
-    assert {3, *steps} <= {line.passes for line in module.lines}  # a kernel's, and the step's
+    assert {32, *steps} <= {line.passes for line in module.lines}  # a kernel's, and the step's
     products = [line for line in module.lines if line.source and "_table[" in line.text]
     assert products
     assert all(line.source.text.startswith("total = ") for line in products)

@@ -5,9 +5,10 @@ import dataclasses
 import numpy as np
 import pytest
 from filterpy.kalman import KalmanFilter
+from numpy.testing import assert_allclose
 
 import qsmith as qs
-from adaptive_tools import assert_same_bits, assert_sound
+from adaptive_tools import assert_same_bits, assert_sound, exact_kalman
 from qsmith.compiler.backend.files import integer_module
 from qsmith.compiler.ir.text import program_text
 
@@ -78,3 +79,24 @@ def test_a_short_step_that_is_taken_too_early_fails_a_check(readings):
     faulty = qs.Estimator(build.spec)
     faulty.build = lambda target="": dataclasses.replace(build, lowered=lowered, module=module)
     assert not qs.check(faulty, readings).passed
+
+
+def test_a_covariance_that_is_updated_in_loops_gets_a_short_step_too():
+    random, size = np.random.default_rng(0), 7
+    model = {"F": random.normal(size=(size, size)), "H": random.normal(size=(1, size))}
+    model["F"] *= 0.7 / abs(np.linalg.eigvals(model["F"])).max()
+    model |= {"Q": 0.1 * np.eye(size), "R": 0.04, "x0": np.zeros(size), "P0": np.eye(size)}
+    z = random.integers(-100, 101, 200) / 10
+    z[100] = np.nan
+    signal = qs.Signal(-10, 10, resolution=0.1, optional=True)
+    dense = qs.Kalman(
+        signal, **model, state_range=(-50, 50), scenarios=[{"z": z}], promise="scenarios"
+    )
+    lowered = dense.build().lowered
+    assert {state.size for state in lowered.settled} == {size, size**2}
+    assert lowered.cost < lowered.costs.total(lowered.program) / 10
+    found, (estimates, variances) = dense.run({"z": z}), exact_kalman(z, **model)
+    assert_allclose(found["x"], estimates, atol=0.01)
+    assert_allclose(found["variance"], variances, rtol=0.01)
+    assert len({tuple(row) for row in found["variance"][60:100]}) == 1
+    assert_same_bits(dense, {"z": z}, ["cortex-m0"])

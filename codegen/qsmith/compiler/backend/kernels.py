@@ -93,6 +93,7 @@ def _callees(name: str, costs: Costs | None) -> list[str]:
         "round": name == "scaled_mul_fine" and costs.wide_multiply,
         "low_half": not costs.multiplies_halves,
         "surely_within": not costs.multiplies_halves,
+        "normalise": name == "scaled_normalise" and costs.counts_zeros,
         "zeros": costs.counts_zeros or costs.word_bits == 8,
     }
     return [callee for callee in callees if not needless.get(callee)]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import dataclasses
 import functools
 import math
@@ -58,10 +59,20 @@ class Study:
         formats = {v: pinned_format(spec, v) for v in self.program.variables(Role.OUTPUT)}
         pinned = {v: found[0] for v, found in formats.items() if found}
         self.scales = choose_scales(self.program, pinned)
+        self._forget_cases()
+
+    def _forget_cases(self) -> None:
         self._seen: dict[Key, Interval] = {}
         self._sizes: Tail | None = None
         self._peaks: Floats | None = None
         self._ranged = self._weighed = 0  # the cases that have gone into each
+
+    def with_no_cases(self) -> Study:
+        """It keeps what was learned of the program and of its scenarios."""
+        study = copy.copy(self)
+        study.data = dataclasses.replace(self.data, cases=[])
+        study._forget_cases()
+        return study
 
     @functools.cached_property
     def twin(self) -> Twin:

@@ -54,8 +54,8 @@ class Tuning:
 
     def with_goals(self, goals: Goals, view: LinearView | None = None) -> Tuning:
         """A tuning for other goals on the same data. `view` is given if the program changes too."""
-        old = self.written
-        study = Study(old.spec, view or old.view, dataclasses.replace(old.data, cases=[]))
+        study = self.written.with_no_cases()
+        study = Study(study.spec, view, study.data) if view else study
         goals = goals.promising(usual=study.unbounded_sizes)
         tuning = Tuning(study, self.target, goals, self.allows_long, is_doubtful=True)
         tuning.add(self.given)

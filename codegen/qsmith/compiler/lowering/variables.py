@@ -53,35 +53,9 @@ def choose_format(
         may_be_wide = variable in prices.counters or prices.wants_every_bit(variable)
         if step and reach.magnitude <= (WIDE >> 4 if may_be_wide else WORD) * step:
             options.append((cost - 1, reach, step))
-        if variable.role is Role.TABLE:
-            sizes = [(0, SHORT, 1.0), (2, WORD, 1.0)]
-        else:
-            wanted = _room_before_clamp(prices, reach, stores)
-            room = min(wanted, _MOST_BEFORE_CLAMP)
-            sizes = [(1, SHORT, 1.0), (2, WORD, room), (_WIDE_COST, WIDE >> 4, room)]
-            if wanted > _ROOM_IN_A_WIDE_SUM * room:
-                sizes.append((_WIDE_COST - 1, WIDE >> 4, min(wanted, _MOST_BEFORE_WIDE_CLAMP)))
-            for state in _neighbours(prices, variable, stores, known):  # so that neither is shifted
-                is_alike = (
-                    state.kind is Kind.INTEGER and shift_between(state.unit / base) is not None
-                )
-                if is_alike and WORD < reach.magnitude / state.unit <= WIDE >> 2 and state.is_wide:
-                    options.append(
-                        (
-                            cost + _WIDE_COST - 2 + price.of_rounding * state.unit / 2,
-                            reach,
-                            state.unit,
-                        )
-                    )
-            if prices.costs.multiplies_bytes:  # each byte takes time in all that uses it
-                three = [(2 - _BYTE_COST, 2**23 - 1, room)] * prices.policy.allows_24_bits
-                sizes[:1] = [(2 - 2 * _BYTE_COST, SHORT, 1.0), *three]
-            # Its start or its bounds are off the grid, or its range is too wide for its step.
-            if _adds_counts(prices, variable) and (
-                not step or reach.magnitude > (WIDE >> 4) * step
-            ):
-                sizes = [(_WIDE_COST, WIDE >> 1, room)]
-        for extra, limit, room in sizes:
+        for unit in _wide_units_nearby(prices, variable, reach, stores, known):
+            options.append((cost + _WIDE_COST - 2 + price.of_rounding * unit / 2, reach, unit))
+        for extra, limit, room in _sizes(prices, variable, reach, stores, step):
             unit = max(step, fit(reach.magnitude * room, base, limit))
             options.append(
                 (cost + extra + price.of_rounding * unit / 2 * (unit > step), reach, unit)
@@ -111,6 +85,52 @@ def choose_format(
         return dataclasses.replace(variable, kind=Kind.SCALED, **fields), None  # type: ignore[arg-type]
     lo, hi = inward(chosen.span, unit)
     return integer_variable(variable, min(lo, hi), hi, unit), chosen
+
+
+def _sizes(
+    prices: Prices, variable: Variable, reach: Reach, stores: list[Node], step: float
+) -> list[tuple[int, int, float]]:
+    """The widths on offer: each one's cost, its largest integer, and the room left for a sum."""
+    if variable.role is Role.TABLE:
+        return [(0, SHORT, 1.0), (2, WORD, 1.0)]
+    wanted = _room_before_clamp(prices, reach, stores)
+    room = min(wanted, _MOST_BEFORE_CLAMP)
+    # Its start or its bounds are off the grid, or its range is too wide for its step.
+    if _adds_counts(prices, variable) and (not step or reach.magnitude > (WIDE >> 4) * step):
+        return [(_WIDE_COST, WIDE >> 1, room)]
+    sizes = [(1, SHORT, 1.0), (2, WORD, room)]
+    if prices.costs.multiplies_bytes:  # each byte takes time in all that uses it
+        three = [(2 - _BYTE_COST, 2**23 - 1, room)] * prices.policy.allows_24_bits
+        sizes[:1] = [(2 - 2 * _BYTE_COST, SHORT, 1.0), *three]
+    if _is_wrapped(stores) and not prices.wants_64_bits(variable, reach.magnitude):
+        return sizes  # a turn then has 32 bits, so more would stay empty
+    sizes.append((_WIDE_COST, WIDE >> 4, room))
+    if wanted > _ROOM_IN_A_WIDE_SUM * room:
+        sizes.append((_WIDE_COST - 1, WIDE >> 4, min(wanted, _MOST_BEFORE_WIDE_CLAMP)))
+    return sizes
+
+
+def _wide_units_nearby(
+    prices: Prices,
+    local: Variable,
+    reach: Reach,
+    stores: list[Node],
+    known: Mapping[Variable, Variable],
+) -> list[float]:
+    """The units of 64-bit neighbours that the local could share, so that neither is shifted."""
+    return [
+        state.unit
+        for state in _neighbours(prices, local, stores, known)
+        if state.kind is Kind.INTEGER
+        and state.is_wide
+        and shift_between(state.unit / prices.scales.bases[local]) is not None
+        and WORD < reach.magnitude / state.unit <= WIDE >> 2
+    ]
+
+
+def _is_wrapped(stores: list[Node]) -> bool:
+    values = (store.args[0] for store in stores)
+    return all((x.args[0] if len(x.terms) == 1 else x).op is Op.WRAP for x in values)
 
 
 def _adds_counts(prices: Prices, variable: Variable) -> bool:

@@ -47,6 +47,13 @@ def _spans(program: Program) -> dict[Node, Interval]:
     return spans
 
 
+def _as_multiple(node: Node) -> tuple[float, Node]:
+    if node.op is not Op.SUM or len(node.args) != 1 or node.value:
+        return 1.0, node
+    weight, inner = _as_multiple(node.args[0])
+    return node.weights[0] * weight, inner
+
+
 class _Ratio(NamedTuple):
     """A quotient of two whole numbers, whose denominator is positive."""
 
@@ -82,7 +89,7 @@ class _Wholes(Rewriter):
         elif node.op in (Op.LESS, Op.EQUAL) and not node.free:
             found = self._comparison(node)
         elif node.op is Op.SUM:
-            found = self._remainder(node)
+            found = self._remainder(node) if self._step(node) else self._angle(node)
         elif node.op is Op.WRAP:
             found = self._wrap(node)
         return found or super().statement(node)
@@ -252,14 +259,12 @@ class _Wholes(Rewriter):
         left = builder.apply(Op.MAX, left, builder.constant(0.0), free=True)
         return builder.apply(Op.MIN, left, builder.sum([(1.0, below)], -1.0), free=True)
 
-    def _remainder_of(self, node: Node) -> tuple[Node, Node, Node] | None:
-        """a, b and the floor, if this is a − b × floor(a / b), as `%` is traced."""
+    def _remainder(self, node: Node) -> Node | None:
+        """a − b × floor(a / b), as `%` is traced."""
         if node.weights not in ((1, 1), (1,)):
             return None
-        weight, taken = 1.0, node.args[-1]
-        while taken.op is Op.SUM and len(taken.args) == 1 and not taken.value:
-            weight, taken = weight * taken.weights[0], taken.args[0]
-        by, floor = taken.args if taken.op is Op.MUL else (self.builder.constant(-weight), taken)
+        builder, (weight, taken) = self.builder, _as_multiple(node.args[-1])
+        by, floor = taken.args if taken.op is Op.MUL else (builder.constant(-weight), taken)
         by, floor = (floor, by) if floor.op is not Op.FLOOR else (by, floor)
         pair = self._operands(floor.args[0]) if floor.op is Op.FLOOR else None
         if pair is None or (taken.op is Op.MUL and weight != -1):
@@ -267,25 +272,9 @@ class _Wholes(Rewriter):
         a, b = pair
         same_a = node.args[:-1] == (a,) and not node.value
         same_a |= a.op is Op.CONST and len(node.args) == 1 and a.value == node.value
-        is_constant = b.op is by.op is Op.CONST
-        same_b = b is by or (is_constant and math.isclose(b.number, by.number, rel_tol=1e-15))
-        return (a, by, floor) if same_a and same_b else None
-
-    def _angle(self, a: Node, period: Node, floor: Node) -> Node | None:
-        """A rounded value modulo a constant, unless the turns are counted too."""
-        if period.op is not Op.CONST or period.number <= 0 or len(self._users[floor]) > 1:
-            return None
-        half, builder = period.number / 2, self.builder
-        centred = builder.sum([(1.0, self.get(a))], -half)
-        return builder.sum([(1.0, builder.apply(Op.WRAP, centred, self.get(period)))], half)
-
-    def _remainder(self, node: Node) -> Node | None:
-        if not (found := self._remainder_of(node)):
-            return None
-        builder, (a, b, _) = self.builder, found
-        if not self._step(node):
-            return self._angle(*found)
-        if (ratio := self._quotient(a, b)) is None:
+        same_b = b is by or (b.op is by.op is Op.CONST and b.value == by.value)
+        ratio = self._quotient(a, b) if same_a and same_b else None
+        if ratio is None:
             return None
         size = self._times(min(1.0, self._step(a), self._step(b)), self._modulo(ratio))
         divisor, zero = self.get(b), builder.constant(0.0)
@@ -294,6 +283,22 @@ class _Wholes(Rewriter):
         is_zero = builder.apply(Op.EQUAL, divisor, zero, free=True)
         flagged = builder.sum([(1.0, self.get(a)), (1.0, size)])  # size is 0, and has the flag
         return builder.apply(Op.SELECT, is_zero, flagged, signed)
+
+    def _angle(self, node: Node) -> Node | None:
+        """A rounded value modulo a constant is wrapped, unless its turns are counted too."""
+        weight, floor = _as_multiple(node.args[-1])
+        if node.weights != (1, 1) or node.value or floor.op is not Op.FLOOR or weight >= 0:
+            return None
+        turns, period, builder = floor.args[0], -weight, self.builder
+        if turns.op is not Op.SUM or turns.args != node.args[:1] or turns.value:
+            return None
+        if len(self._users[floor]) > 1 or not math.isclose(
+            turns.weights[0] * period, 1, rel_tol=1e-15
+        ):
+            return None
+        centred = builder.sum([(1.0, self.get(node.args[0]))], -period / 2)
+        wrapped = builder.apply(Op.WRAP, centred, builder.constant(period))
+        return builder.sum([(1.0, wrapped)], period / 2)
 
     def _wrap(self, node: Node) -> Node | None:
         """A period that is a power of two needs only the top bits dropped."""

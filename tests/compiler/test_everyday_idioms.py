@@ -1,0 +1,103 @@
+"""Ways of writing that firmware engineers use, which must be both right and cheap."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy.signal import lfilter
+
+import qsmith as qs
+from qsmith.compiler.analysis.dependence import following_inputs
+from qsmith.compiler.analysis.simulation import MEASURES, Twin
+from qsmith.compiler.formats import survey
+from qsmith.compiler.ir.program import Kind, Op, Role
+from qsmith.compiler.real_program import real_program
+from qsmith.run.host.trials import HOST
+
+UNIT = qs.Signal(-1, 1, resolution=2**-10)
+
+
+def operations(estimator):
+    return {node.op for node in real_program(estimator.spec).nodes()}
+
+
+def test_a_real_number_modulo_a_constant_is_an_angle():
+    @qs.estimator(inputs={"rate": UNIT}, state={"phase": 0.0}, tolerance={"phase": 1e-3})
+    def oscillator(s, rate):
+        s.phase = (s.phase + 0.7 * rate + 0.01 * np.sin(s.phase)) % (2 * np.pi)
+        return {"phase": s.phase}
+
+    assert Op.WRAP in operations(oscillator) and Op.FLOOR not in operations(oscillator)
+    rates, expected = np.random.default_rng(0).integers(-1024, 1025, 300) / 1024, [0.0]
+    for rate in rates:
+        expected.append((expected[-1] + 0.7 * rate + 0.01 * np.sin(expected[-1])) % (2 * np.pi))
+    found = oscillator.run({"rate": rates})["phase"]
+    assert found.min() >= 0 and found.max() < 2 * np.pi
+    assert_allclose(found, expected[1:], atol=1e-3)
+    assert oscillator.build().accuracy["phase"].criterion.period == pytest.approx(2 * np.pi)
+
+
+def test_a_remainder_keeps_its_floor_where_the_turns_are_counted_too():
+    @qs.estimator(inputs={"x": UNIT})
+    def split(_, x):
+        angle = 20 * np.sin(x)
+        return {"turns": angle // 0.7, "rest": angle % 0.7}
+
+    assert Op.WRAP not in operations(split)
+    x = np.arange(-1024, 1025) / 1024
+    found = split.run({"x": x})
+    assert_allclose(0.7 * found["turns"] + found["rest"], 20 * np.sin(x), atol=0.01)
+
+
+@pytest.mark.parametrize(("least", "is_flagged"), [(0.2, False), (0.19, True)])
+def test_a_clip_to_a_state_s_own_bounds_raises_no_flag(least, is_flagged):
+    @qs.estimator(inputs={"x": UNIT}, state={"y": qs.State(0.3, 0.2, 0.7)}, tolerance={"y": 1e-3})
+    def held(s, x):
+        s.y = np.clip(0.9 * s.y + 0.2 * x, least, 0.7)
+        return {"y": s.y}
+
+    result = held.run({"x": np.repeat([-1.0, 1.0], 20)})
+    assert ("state_bound" in result.flag_counts()) == is_flagged
+    assert_allclose([result["y"].min(), result["y"].max()], [0.2, 0.7], atol=1e-3)
+    assert result["y"].min() >= 0.2
+
+
+def test_an_average_that_steers_its_own_gain_needs_no_exponent():
+    @qs.estimator(
+        inputs={"x": qs.Signal(0, 1000, resolution=1)},
+        state={"y": qs.State(0.0, 0, 1000), "speed": 0.0},
+        tolerance={"y": 0.1},
+    )
+    def smooth(s, x):
+        s.speed += 0.2 * (np.abs(x - s.y) - s.speed)
+        s.y += (x - s.y) * (1 + s.speed) / (20 + s.speed)
+        return {"y": s.y}
+
+    assert {v.name for v in following_inputs(real_program(smooth.spec))} >= {"y", "speed"}
+    states = smooth.build().lowered.program.variables(Role.STATE)
+    assert {state.kind for state in states} == {Kind.INTEGER}
+
+
+def test_a_variance_beside_a_measured_one_is_not_taken_for_an_average():
+    @qs.estimator(inputs={"r": qs.Signal(1, 9, resolution=1)}, state={"p": 5.0})
+    def shrinks(s, r):
+        s.p = s.p * r / (s.p + r)
+        return {"p": s.p}
+
+    assert not following_inputs(real_program(shrinks.spec))
+
+
+def test_the_gain_of_a_term_s_share_follows_the_term_s_size():
+    @qs.estimator(inputs={"x": qs.Signal(0, 1000, resolution=1)}, state={"y": 0.0})
+    def lag(s, x):
+        s.y = 0.75 * s.y + 0.3 * x
+        return {"y": s.y}
+
+    twin = Twin(lag.spec, real_program(lag.spec), HOST.load)
+    peaks, inputs = np.zeros((len(twin.nodes), MEASURES)), np.full((4096, 1), 10.0)
+    survey.raise_peaks(twin, twin.afresh(inputs), np.ones((4096, 1)), {}, {}, peaks)
+    (total,) = (node for node in twin.nodes if len(node.weights) == 2)
+    weight, level = (
+        survey.weights_of(twin, peaks)[total],
+        lfilter([0.3], [1, -0.75], inputs.T)[0, -1],
+    )
+    assert_allclose(np.array(weight.terms) / weight.coherent, [0.75 * level, 3], rtol=0.25)
