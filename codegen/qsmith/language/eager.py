@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -39,7 +40,7 @@ UFUNCS: dict[Primitive, Any] = {
 }
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Marked:
     """Numbers, each with the flags that it will raise if the step comes to use it."""
 
@@ -57,7 +58,7 @@ class Marked:
 
     @property
     def reals(self) -> NDArray[Any]:
-        return self.numbers.astype(float) if self.numbers.dtype == object else self.numbers
+        return self.numbers.astype(float) if self.numbers.dtype.hasobject else self.numbers
 
 
 def whole(number: float) -> int:
@@ -89,11 +90,12 @@ class Eager(Innermost):
         return x.numbers if x.is_constant else None
 
     def apply(self, primitive: Primitive, *args: Marked) -> Marked:
-        numbers = [arg.numbers if primitive is Primitive.SELECT else arg.reals for arg in args]
         if primitive is Primitive.SELECT:
-            chosen = np.where(numbers[0], args[1].marks, args[2].marks)
-            return Marked(np.where(numbers[0], numbers[1], numbers[2]), chosen | args[0].marks)
-        marks, x = functools.reduce(np.bitwise_or, (arg.marks for arg in args)), numbers[0]
+            condition, a, b = args
+            chosen = np.where(condition.numbers, a.marks, b.marks) | condition.marks
+            return Marked(np.where(condition.numbers, a.numbers, b.numbers), chosen)
+        numbers = [arg.reals for arg in args]
+        marks, x = functools.reduce(operator.or_, [arg.marks for arg in args]), numbers[0]
         for factor in args if primitive is Primitive.MULTIPLY else ():
             if factor.is_constant:  # the C never computes what a zero weight discards
                 marks = np.where(factor.numbers == 0, marks & _ABSENT, marks)

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from dataclasses import dataclass
 
 import numpy as np
 
 from qsmith.compiler.analysis.feedback import causes, reached
-from qsmith.compiler.analysis.simulation import Recording, Twin
+from qsmith.compiler.analysis.simulation import Recording, Twin, side_by_side
 from qsmith.compiler.ir.program import Kind, Node, Op, Program, Role, Variable
 from qsmith.language.signal import Floats
 
@@ -57,11 +58,12 @@ def probe_memory(twin: Twin, scenario: Recording) -> Memory:
     recording = Recording(scenario.inputs[np.arange(length) % len(scenario)], scenario.memory)
     random, steps, tones = np.random.default_rng(0), 0, list[float]()
     states, lasting = set[Variable](), set[str]()
-    for name in names:
-        target = np.zeros(twin.sizes[Role.OUTPUT] + twin.sizes[Role.STATE])
+    targets = np.zeros((len(names), twin.sizes[Role.OUTPUT] + twin.sizes[Role.STATE]))
+    for name, target in zip(names, targets, strict=True):
         for part in (part for v, part in outputs.items() if v.name == name):
             target[part] = random.integers(512, 1024, part.stop - part.start) / 1024
-        of_inputs, of_states = twin.slopes(recording, target)
+    slopes = side_by_side(functools.partial(twin.slopes, recording), list(targets))
+    for name, (of_inputs, of_states) in zip(names, slopes, strict=True):
         effect = abs(of_inputs).max(1)
         if effect.any():
             first = int((effect >= _FORGOTTEN * effect.max()).argmax())

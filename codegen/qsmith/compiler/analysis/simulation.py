@@ -301,6 +301,7 @@ class Twin:
         self._interpreted += steps * self.work
         if self._native or self._interpreted < _COMPILING + _COMPILING_ONE * len(self._code):
             return
+        self._interpreted = -np.inf  # other threads go on interpreting meanwhile
         terms = [(t, node) for t, (node, _) in enumerate(self._terms)]
         named = ((_OPERATIONS[x[0]], x) for x in self._code)
         code = [(op, x, terms[x[2] : x[3]] if op == "SUM" else None) for op, x in named]

@@ -38,7 +38,9 @@ class GraphRun:
         return payload
 
     def _value(self, node: ArrayNode) -> Any:
-        return self._eager.constant(node.detail) if node.op is Form.CONSTANT else self._values[node]
+        if node not in self._values and node.op is Form.CONSTANT:
+            self._values[node] = self._eager.constant(node.detail)
+        return self._values[node]
 
     def _region(self, region: Region, given: Sequence[Marked]) -> list[Marked] | None:
         """Run a region, and give its results, or None if it leaves its loop."""
