@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextvars
 import functools
+import threading
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -49,6 +50,7 @@ _MOST_THREADS = 8  # beyond which Python's share of the work sets the pace
 # Compiling a step takes as long as interpreting the first number of operations, and the second for
 # each of its instructions. The results are the same either way.
 _COMPILING, _COMPILING_ONE = 8e7, 4e5
+_BUILDING = threading.Lock()  # the interpreter takes seconds to compile, so one thread does it
 _NATIVE_STEP = "void twin_step(void *machine, int64_t step);"
 # The machine's own instructions, and then one for each operation that says how it is done there.
 _COMPUTED = {name: op.twin for name, op in OPERATIONS.items() if op.twin}
@@ -290,7 +292,8 @@ class Twin:
             fields["margins"] = self.by_site(following.margins)
         is_measuring = not parts.keys().isdisjoint(("lowest", "per_usual"))
         self._hasten(len(inputs) * (parts.get("copies", 0) + (not is_measuring)))
-        ffi, library = _machine(self._load)
+        with _BUILDING:
+            ffi, library = _machine(self._load)
         program = _structure(ffi, "program", self._fields | {"memory": recording.memory})
         if not library.twin_run(program, _structure(ffi, "job", fields | parts)):
             raise MemoryError

@@ -54,13 +54,15 @@ def proportion(
 
     It is a guess: whatever the multiple leaves over is counted as error.
     """
+    nothing = Fraction(0)
     pairs = [
-        (a.form.get(atom, Fraction(0)), b.form.get(atom, Fraction(0)), sizes[atom])
+        (a.form.get(atom, nothing), b.form.get(atom, nothing), sizes[atom])
         for a, b in zip(ours, theirs, strict=True)
         for atom in {**a.form, **b.form}
     ]
+    near = [(float(a), float(b), size) for a, b, size in pairs]
     xx, xy, yy = (
-        math.fsum(float(pair[i]) * float(pair[j]) * pair[2] * pair[2] for pair in pairs)
+        math.fsum(pair[i] * pair[j] * pair[2] * pair[2] for pair in near)
         for i, j in ((0, 0), (0, 1), (1, 1))
     )
     if not (xy and 0 < xx * yy < math.inf):
