@@ -168,7 +168,7 @@ class Twin:
         self._assemble(program.body)
         self.works = {n: times * (len(n.args) + 2) for n, times in repeats(program.body)}
         self.work = sum(self.works.values())
-        self._interpreted, self._native = 0, None
+        self._interpreted, self._native = 0.0, None
         self._fields = {
             "code": np.array(self._code, np.int32),
             "length": len(self._code),
