@@ -101,3 +101,18 @@ def test_the_gain_of_a_term_s_share_follows_the_term_s_size():
         lfilter([0.3], [1, -0.75], inputs.T)[0, -1],
     )
     assert_allclose(np.array(weight.terms) / weight.coherent, [0.75 * level, 3], rtol=0.25)
+
+
+def test_a_dot_product_with_a_wide_total_adds_whole_products():
+    weights, samples = (qs.Signal(-1, 1, resolution=2.0**-n, shape=40) for n in (26, 15))
+
+    @qs.estimator(inputs={"w": weights, "x": samples}, tolerance={"y": 2e-7})
+    def dot(_, w, x):
+        return {"y": w @ x}
+
+    made = {node.op for node in dot.build("cortex-m3").lowered.program.nodes()}
+    assert Op.MUL in made and Op.MUL_ROUND not in made
+    random = np.random.default_rng(0)
+    w, x = (random.integers(-(2**n), 2**n, (50, 40)) / 2**n for n in (26, 15))
+    found = dot.run({"w": w, "x": x}, target="cortex-m3")["y"]
+    assert_allclose(found, (w * x).sum(1), rtol=0, atol=2e-7)

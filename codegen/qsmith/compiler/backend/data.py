@@ -15,16 +15,8 @@ from qsmith.compiler.ir.entry_points import ENTRY_POINTS
 from qsmith.compiler.ir.program import Number, Variable
 
 _OWN_NAMES = (
-    *(
-        "init",
-        "step",
-        "advance",
-        "unusual",
-        "limit_rarely",
-        "limit64_rarely",
-        "shift_far",
-        "limit_far",
-    ),
+    *("init", "step", "advance", "unusual"),
+    *("limit_rarely", "limit64_rarely", "shift_far", "limit_far"),
     *("inverses", "inverse_roots", "shift_near", "bound", "store"),
     *(
         f"{kernel}_{part}"

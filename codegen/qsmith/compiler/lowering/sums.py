@@ -10,6 +10,7 @@ from qsmith.compiler.analysis.grids import lowest_bit
 from qsmith.compiler.ir import intervals
 from qsmith.compiler.ir.arithmetic import INT32_MAX, WIDE, WORD, scaled_constant
 from qsmith.compiler.ir.intervals import Interval
+from qsmith.compiler.ir.operations.fixed import wide_product_cost
 from qsmith.compiler.ir.program import Kind, Node, Op, Variable
 from qsmith.compiler.lowering.context import Context
 from qsmith.compiler.lowering.numbers import Fixed, Number, Scaled, fit, shift_between
@@ -174,6 +175,7 @@ def _fixed_sum(cx: Context, node: Node, values: list[Number], unit: float, wide:
         fixed = cx.as_fixed(value, arg, _entry_unit(value, unit / abs(weight)))
         if len(cx.users[arg]) == 1:
             fixed = _rounded_once(cx, node, fixed, unit / abs(weight))
+            fixed = _unrounded(cx, fixed, unit / abs(weight)) if wide else fixed
         terms.append((weight, fixed, cx.telling_size(node, place)))
     return cx.combination(node, terms, node.number, unit, wide)
 
@@ -188,6 +190,16 @@ def _rounded_once(cx: Context, total: Node, term: Fixed, unit: float) -> Fixed:
         return term
     cx.charge(total, unit / 2)
     return Fixed(cx.builder.bounded(old.op, *old.args, own=new.own), math.ldexp(term.unit, more))
+
+
+def _unrounded(cx: Context, term: Fixed, unit: float) -> Fixed:
+    """A product need not be rounded to 32 bits, if a wide sum would only shift it back up."""
+    old, costs = term.node, cx.costs
+    if old.op is not Op.MUL_ROUND or (shift_between(term.unit / unit) or 0) < old.own:
+        return term
+    if costs.word_bits < 32 or wide_product_cost(costs, *old.args) > costs.of(old) + costs.round:
+        return term
+    return Fixed(cx.builder.product(*old.args), math.ldexp(term.unit, -old.own))
 
 
 def _entry_loss(cx: Context, node: Node, weight: float, span: Interval) -> float:
