@@ -1,5 +1,7 @@
 """Ways of writing that firmware engineers use, which must be both right and cheap."""
 
+import itertools
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -116,3 +118,17 @@ def test_a_dot_product_with_a_wide_total_adds_whole_products():
     w, x = (random.integers(-(2**n), 2**n, (50, 40)) / 2**n for n in (26, 15))
     found = dot.run({"w": w, "x": x}, target="cortex-m3")["y"]
     assert_allclose(found, (w * x).sum(1), rtol=0, atol=2e-7)
+
+
+def test_the_peak_of_a_magnitude_is_held_without_exponents():
+    @qs.estimator(
+        inputs={"x": UNIT, "y": UNIT}, state={"peak": qs.State(0.0, 0, 2)}, tolerance={"peak": 2e-3}
+    )
+    def hold(s, x, y):
+        s.peak = np.maximum(0.99 * s.peak, np.hypot(x, y))
+        return {"peak": s.peak}
+
+    assert Op.SCALED_LESS not in {node.op for node in hold.build().lowered.program.nodes()}
+    x, y = np.random.default_rng(0).integers(-1024, 1025, (2, 400)) / 1024 * (np.arange(400) < 99)
+    expected = itertools.accumulate(np.hypot(x, y), lambda peak, new: max(0.99 * peak, new))
+    assert_allclose(hold.run({"x": x, "y": y})["peak"], list(expected), atol=2e-3)

@@ -34,7 +34,8 @@ def lower_choice(cx: Context, node: Node, home: Variable | None) -> Number:
             return clamped
     spans = [cx.number(arg).span for arg in args if _is_fixed(cx, arg)]  # type: ignore[union-attr]
     if len(spans) < len(args):
-        return _static_clip(cx, node, home) or _scaled_choice(cx, node, args, home)
+        static = _static_clip(cx, node, home) or _static_extreme(cx, node, home)
+        return static or _scaled_choice(cx, node, args, home)
     size = intervals.magnitude(intervals.hull(*spans))
     loss = cx.weight(node).absolute * fit(size, 1.0) * (not cx.is_exact(node))
     wide = any(arg.op is not Op.CONST and cx.values[arg].node.is_wide for arg in args)
@@ -128,13 +129,30 @@ def _static_clip(cx: Context, node: Node, home: Variable | None) -> Fixed | None
     value = cx.values.get(inner)
     if not math.isfinite(hi - lo) or not isinstance(value, Scaled):
         return None
-    unit = fit(max(-lo, hi), cx.scales.bases[node], SATURATED - 2)
-    stays_scaled = home is not None and home.kind is Kind.SCALED
-    if stays_scaled or not cx.weight(node).absolute * unit < _SCALED_PENALTY / 4:
+    if not (unit := _static_unit(cx, node, max(-lo, hi), home)):
         return None
     least, most = inward((lo, hi), unit)
     counts = cx.in_units(value, unit, node).node
     return Fixed(cx.builder.clamped(counts, min(least, most), most), unit)
+
+
+def _static_extreme(cx: Context, node: Node, home: Variable | None) -> Fixed | None:
+    """Of a static signal and one with an exponent, as in a peak hold, the second can lose it."""
+    signals = [arg for arg in node.args if arg.op is not Op.CONST]
+    if node.op not in (Op.MIN, Op.MAX) or not any(_is_fixed(cx, arg) for arg in signals):
+        return None
+    size = max(intervals.magnitude(cx.guide.derived.get(arg, EVERYTHING)) for arg in node.args)
+    if not math.isfinite(size) or not (unit := _static_unit(cx, node, size, home)):
+        return None
+    return Fixed(cx.builder.apply(node.op, *(_counts(cx, x, unit, node) for x in node.args)), unit)
+
+
+def _static_unit(cx: Context, node: Node, size: float, home: Variable | None) -> float | None:
+    """That in which a choice can do without its exponent, unless it would lose too much."""
+    unit = fit(size, cx.scales.bases[node], SATURATED - 2)
+    stays_scaled = home is not None and home.kind is Kind.SCALED
+    is_fine = cx.weight(node).absolute * unit < _SCALED_PENALTY / 4
+    return unit if is_fine and not stays_scaled else None
 
 
 def _scaled_choice(cx: Context, node: Node, args: Sequence[Node], home: Variable | None) -> Number:

@@ -199,7 +199,8 @@ def _unrounded(cx: Context, term: Fixed, unit: float) -> Fixed:
         return term
     if costs.word_bits < 32 or wide_product_cost(costs, *old.args) > costs.of(old) + costs.round:
         return term
-    return Fixed(cx.builder.product(*old.args), math.ldexp(term.unit, -old.own))
+    a, b = old.args
+    return Fixed(cx.builder.product(a, b), math.ldexp(term.unit, -old.own))
 
 
 def _entry_loss(cx: Context, node: Node, weight: float, span: Interval) -> float:
