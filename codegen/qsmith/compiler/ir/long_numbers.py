@@ -28,16 +28,19 @@ def decoded(bits: int) -> float:
     return math.copysign(size, bits)
 
 
-def long_product(a: int, b: int, is_whole: bool = False) -> int:
-    """To within 0.6 of its last bit. Unless `is_whole`, the least digits' products are left out."""
-    (a_power, a_bits), (b_power, b_bits) = divmod(abs(a), _ONE), divmod(abs(b), _ONE)
+def _by_digits(a_bits: int, b_bits: int) -> int:
     x, y = (
         [(_ONE + bits << 7) >> 15 * place & 0x7FFF for place in (3, 2, 1, 0)]
         for bits in (a_bits, b_bits)
     )
     columns = [sum(x[i] * y[k - i] for i in range(k + 1)) for k in range(4)]
-    product = (columns[0] << 30) + (columns[1] << 15) + columns[2] + (columns[3] >> 15)
-    product = (_ONE + a_bits) * (_ONE + b_bits) >> 46 if is_whole else product
+    return (columns[0] << 30) + (columns[1] << 15) + columns[2] + (columns[3] >> 15)
+
+
+def long_product(a: int, b: int, is_whole: bool = False) -> int:
+    """To within 0.6 of its last bit. Unless `is_whole`, the least digits' products are left out."""
+    (a_power, a_bits), (b_power, b_bits) = divmod(abs(a), _ONE), divmod(abs(b), _ONE)
+    product = (_ONE + a_bits) * (_ONE + b_bits) >> 46 if is_whole else _by_digits(a_bits, b_bits)
     is_short = product < 2**59
     exponent = a_power + b_power - BIAS - is_short
     if not a or not b or exponent < 0:
