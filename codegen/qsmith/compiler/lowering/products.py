@@ -42,7 +42,8 @@ def lower_product(cx: Context, node: Node, sum_unit: float | None) -> Number:
     prices = cx.weight(node).operands
     # A total may be far below its range, and a root magnifies what a small value loses.
     is_rooted = any(user.op is Op.SQRT for user in cx.users[node])
-    prices = prices if cx.may_scale(node) else (0.0, 0.0)
+    has_exponent = any(isinstance(cx.number(arg), Scaled) for arg in node.args)
+    prices = prices if has_exponent or cx.may_scale(node) else (0.0, 0.0)
     a, b = (
         _factor(
             cx,
@@ -84,6 +85,9 @@ def _long_product(cx: Context, node: Node) -> Fixed | None:
         return None
     if cx.weight(node).relative * 2**-29 <= WIDE_COST:
         return None
+    # A norm cancels nothing, and matters most when it is too small for any static format.
+    if cx.may_scale(node) and all(_is_squared_norm(cx, user) for user in cx.users[node]):
+        return None
     builder, most = cx.builder, a.node.magnitude * b.node.magnitude
     cut = excess_bits(most, WIDE >> 4)
     halves = functools.cache(builder.halves)  # so that a square has one cross product
@@ -93,6 +97,14 @@ def _long_product(cx: Context, node: Node) -> Fixed | None:
     unit = math.ldexp(a.unit * b.unit, cut)
     cx.charge(node, 2 * unit * bool(cut) + a_low.hi * b_low.hi * a.unit * b.unit)
     return Fixed(builder.sum(terms), unit)
+
+
+def _is_squared_norm(cx: Context, node: Node) -> bool:
+    """A sum of squares of which only the root or the reciprocal is taken."""
+    if node.op is not Op.SUM or node.number:
+        return False
+    squares = (w > 0 and x.op is Op.MUL and x.args[0] is x.args[1] for w, x in node.terms)
+    return all(squares) and all(x.op in (Op.SQRT, Op.RECIPROCAL) for x in cx.users[node])
 
 
 def _factor(cx: Context, value: Number, price: float) -> Number:

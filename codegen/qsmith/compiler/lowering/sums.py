@@ -34,8 +34,8 @@ def lower_sum(cx: Context, node: Node, home: Variable | None) -> Number:
     scaled_cost = sum(map(cx.scaled_cost, node.args)) + costs.scaled_add * (count - 1)
     scaled_cost += costs.scaled_mul * multiplied + price.relative * 2**-30
     fixed_cost = sum(map(cx.fixed_cost, node.args)) + costs.multiply * multiplied
-    for (weight, arg), value in zip(node.terms, values, strict=True):
-        size = abs(weight) * cx.typical(arg)
+    for place, (weight, value) in enumerate(zip(node.weights, values, strict=True)):
+        size = abs(weight) * cx.telling_size(node, place)
         if isinstance(value, Fixed) and value.node.is_wide and cx.wants_64_bits(node, size):
             scaled_cost += price.absolute * size * 2**-30  # a mantissa drops what may not cancel
     if home is not None and home.kind is Kind.SCALED:
