@@ -200,7 +200,7 @@ class Context(Prices):
                 value = self.confined(value, key, reach)  # first, so that the shift cannot overflow
             return self.confined(self.in_units(value, unit, key), key, reach)
         if reach.magnitude >= (SATURATED - 1) * unit:
-            fixed = Fixed(self.builder.scaled(Op.TO_WIDE, self.scaled_in(value, unit)), unit)
+            fixed = Fixed(self._wide_counts(value, unit), unit)
         else:
             fixed = self.in_units(value, unit, key)
             if reach.harmless and isinstance(key, Node):  # the conversion saturates by itself
@@ -208,6 +208,13 @@ class Context(Prices):
         self.charge(key, unit / 2)
         # No analysis follows a value through an exponent, so its range has to be enforced.
         return self.confined(fixed, key, reach.enforced)
+
+    def _wide_counts(self, value: Scaled, unit: float) -> Node:
+        """What was shortened from a long number is taken from that, so that it keeps every bit."""
+        builder = self.builder
+        if value.node.op is not Op.SHORTEN or value.times is not None:
+            return builder.scaled(Op.TO_WIDE, self.scaled_in(value, unit))
+        return builder.long(Op.FROM_LONG, builder.long_times(value.node.args[0], value.unit / unit))
 
     def as_fixed(self, value: Number, key: Key, at_least: float = 0.0) -> Fixed:
         """A static format for a value whose range is known, in units no finer than `at_least`."""

@@ -20,6 +20,7 @@ from qsmith.compiler.ir.arithmetic import (
 )
 from qsmith.compiler.ir.builder import Builder, span
 from qsmith.compiler.ir.intervals import Interval
+from qsmith.compiler.ir.long_numbers import encoded
 from qsmith.compiler.ir.operations import Operation
 from qsmith.compiler.ir.program import Kind, Node, Op, Role, Variable
 from qsmith.compiler.ir.types import fixed_type
@@ -259,6 +260,11 @@ class IntegerBuilder(Builder):
             return self.constant(op.value(own, *numbers))
         lo, hi = op.bounds([span(arg) for arg in args])
         return self.share(op, Kind.INTEGER, args, value=own, lo=lo, hi=hi)
+
+    def long_times(self, x: Node, factor: float) -> Node:
+        if abs(factor) == 1:
+            return self.sum([(int(factor), x)])
+        return self.long(Op.LONG_MUL, x, self.constant(encoded(factor)))
 
     def _care(self, op: Operation, args: tuple[Node, ...]) -> Care:
         if op is Op.SCALED_SQRT:

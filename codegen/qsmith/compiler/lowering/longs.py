@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 
-from qsmith.compiler.ir.arithmetic import MAX_EXPONENT, WIDE
+from qsmith.compiler.ir.arithmetic import MAX_EXPONENT, WIDE, WORD
 from qsmith.compiler.ir.long_numbers import MOST, encoded
 from qsmith.compiler.ir.program import Kind, Node, Op, Role, Variable
 from qsmith.compiler.lowering.context import Context
@@ -21,26 +21,25 @@ _FOR_STATIC = 2**12  # times the size at which a value matters most, which its r
 def _is_worth_it(prices: Prices, key: Key) -> bool:
     if not prices.policy.allows_long or prices.is_exact(key) or key in prices.carriers:
         return False
-    if _is_held_statically(prices, prices.bound_for.get(key, key)):  # type: ignore[arg-type]
-        return False
     # A product needs long factors, and makes a sum of two long numbers of the sum that it is in.
     is_product = isinstance(key, Node) and key.op.power
     cost = 2 * prices.costs.long_mul if is_product else prices.costs.long_total
     return prices.weight(key).relative * prices.policy.long_premium * 2**-30 > cost
 
 
-def _is_held_statically(prices: Prices, key: Key) -> bool:
+def _is_held_statically(prices: Prices, variable: Variable | None) -> bool:
     """Whether 64 static bits would hold a variable about as finely as a long mantissa."""
-    reach = prices.derived(key) if isinstance(key, Variable) else None
-    if reach is None or key in prices.guide.shrinking:
+    reach = prices.derived(variable) if variable else None
+    if variable is None or reach is None or variable in prices.guide.shrinking:
         return False
-    weight = prices.weight(key)
+    weight = prices.weight(variable)
     return weight.absolute * reach.magnitude <= _FOR_STATIC * weight.relative
 
 
 def long_variable(prices: Prices, variable: Variable) -> Variable | None:
     """64 static bits are cheaper for a total, and do not lose what is added to a large one."""
-    if variable in prices.totals or not _is_worth_it(prices, variable):
+    is_static = variable in prices.totals or _is_held_statically(prices, variable)
+    if is_static or not _is_worth_it(prices, variable):
         return None
     initial = tuple(encoded(n) for n in variable.initial if not isinstance(n, tuple))
     return dataclasses.replace(
@@ -56,7 +55,11 @@ def is_long(cx: Context, node: Node) -> bool:
     # A power cancels nothing, so it can shorten its operands.
     if keeps_digits and any(arg in cx.longs for arg in node.args):
         return True
-    return node.kind is Kind.REAL and _is_worth_it(cx, node)
+    if node.kind is not Kind.REAL or not _is_worth_it(cx, node):
+        return False
+    # A factor with an exponent leaves a product 30 bits, however many its variable has.
+    is_static = op is Op.MUL and all(isinstance(cx.number(arg), Fixed) for arg in node.args)
+    return not ((keeps_digits or is_static) and _is_held_statically(cx, cx.bound_for.get(node)))
 
 
 def as_long(cx: Context, node: Node) -> Node:
@@ -67,19 +70,13 @@ def as_long(cx: Context, node: Node) -> Node:
         return cx.longs[node]
     value = cx.values[node]
     if isinstance(value, Fixed):
-        return _times(cx, value.unit, builder.long(Op.TO_LONG, value.node))
+        return builder.long_times(builder.long(Op.TO_LONG, value.node), value.unit)
     scaled = cx.as_scaled(value)
-    return _times(cx, scaled.unit, builder.scaled(Op.LENGTHEN, scaled.node))
+    return builder.long_times(builder.scaled(Op.LENGTHEN, scaled.node), scaled.unit)
 
 
 def fit_to_store(cx: Context, node: Node) -> Node:
     return cx.builder.limit(as_long(cx, node), -_MOST_STORED, _MOST_STORED, Flag.OVERFLOW)
-
-
-def _times(cx: Context, factor: float, x: Node) -> Node:
-    if abs(factor) == 1:
-        return cx.builder.sum([(int(factor), x)])
-    return cx.builder.long(Op.LONG_MUL, x, cx.builder.constant(encoded(factor)))
 
 
 def lower_long(cx: Context, node: Node) -> Node:
@@ -103,13 +100,13 @@ def _long_sum(cx: Context, node: Node) -> Node:
         return term[1] not in cx.longs and isinstance(cx.number(term[1]), Scaled)
 
     (weight, first), *others = sorted(node.terms, key=is_short)
-    total = _times(cx, weight, as_long(cx, first))
+    total = builder.long_times(as_long(cx, first), weight)
     for weight, arg in others:
         if is_short((weight, arg)):
             term = cx.scaled_in(cx.values[arg], 1.0, weight)
             total = builder.long(Op.LONG_ADD_SCALED, total, term)
         else:
-            total = builder.long(Op.LONG_ADD, total, _times(cx, weight, as_long(cx, arg)))
+            total = builder.long(Op.LONG_ADD, total, builder.long_times(as_long(cx, arg), weight))
     constant = builder.constant(encoded(node.number))
     return builder.long(Op.LONG_ADD, total, constant) if node.value else total
 
@@ -123,7 +120,9 @@ def _refined(cx: Context, node: Node, x: Node) -> Node:
     long = builder.scaled(Op.LENGTHEN, first)
     product = builder.long(Op.LONG_MUL, long, long if is_root else x)
     goal = x if is_root else builder.constant(encoded(1.0))
-    left = builder.scaled(Op.SHORTEN, builder.long(Op.LONG_ADD, goal, _times(cx, -1, product)))
+    left = builder.scaled(
+        Op.SHORTEN, builder.long(Op.LONG_ADD, goal, builder.long_times(product, -1))
+    )
     inverse = builder.scaled(Op.SCALED_RECIPROCAL, first) if is_root else first
     slope = builder.scaled(Op.SCALED_SHIFT, inverse, value=-is_root)
     return builder.long(Op.LONG_ADD_SCALED, long, builder.scaled(Op.SCALED_MUL, left, slope))
@@ -132,13 +131,18 @@ def _refined(cx: Context, node: Node, x: Node) -> Node:
 def noted_long(cx: Context, node: Node, bits: Node) -> Number:
     """Keep a long number, and give it in the format that its other users need, if it has any."""
     cx.longs[node] = bits
-    size = OUTPUT_HEADROOM * cx.typical(node)
-    reach = cx.reach(node) or (Reach((-size, size), False) if size < 2.0**MAX_EXPONENT else None)
-    if reach is None or not any(_needs_static(user) for user in cx.users[node]):
-        return Scaled(cx.builder.scaled(Op.SHORTEN, bits), 1.0)
-    unit = fit(reach.magnitude, cx.scales.bases[node], WIDE >> 4)
-    counts = cx.builder.long(Op.FROM_LONG, _times(cx, 1 / unit, bits))
-    return cx.confined(Fixed(counts, unit), node, reach.enforced)
+    short = Scaled(cx.builder.scaled(Op.SHORTEN, bits), 1.0)
+    if not any(map(_needs_static, cx.users[node])) or not (reach := _static_reach(cx, node)):
+        return short
+    return cx.in_range(short, fit(reach.magnitude, cx.scales.bases[node], WIDE >> 4), node, reach)
+
+
+def _static_reach(cx: Context, node: Node) -> Reach | None:
+    """After a division, a derived range may be so loose that even 64 bits leave the value none."""
+    reach, size = cx.reach(node), OUTPUT_HEADROOM * cx.typical(node)
+    if reach and not (size < reach.magnitude and cx.wants_64_bits(node, reach.magnitude / WORD)):
+        return reach
+    return Reach((-size, size), False) if size < 2.0**MAX_EXPONENT else None
 
 
 def _needs_static(user: Node) -> bool:
