@@ -53,11 +53,14 @@ class Tuning:
         )
 
     def with_goals(self, goals: Goals, view: LinearView | None = None) -> Tuning:
-        """A tuning for other goals on the same data. `view` is given if the program changes too."""
+        """A tuning for other goals on the same data.
+
+        `view` is given if the program changes too, which may then do without long values.
+        """
         study = self.written.with_no_cases()
         study = Study(study.spec, view, study.data) if view else study
         goals = goals.promising(usual=study.unbounded_sizes)
-        tuning = Tuning(study, self.target, goals, self.allows_long, is_doubtful=True)
+        tuning = Tuning(study, self.target, goals, self.allows_long and not view, is_doubtful=True)
         tuning.add(self.given)
         return tuning
 
@@ -98,6 +101,9 @@ class Tuning:
             self._search(tried, self._options(is_usual=True))
         if not any(candidate.passes for candidate in tried):
             self._search(tried, self._options(is_usual=False))
+        if last and not any(candidate.passes for candidate in tried):
+            # What no price mends, such as chatter about a balance, is no reason to pay more.
+            tried.append(dataclasses.replace(last, verdict=self.judge.verdict(last.lowered, True)))
         return self.judge.best(tried)
 
     def with_margin(self, best: Candidate) -> Candidate:
