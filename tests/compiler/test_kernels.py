@@ -180,6 +180,10 @@ TESTED = {
     "scaled_sqrt_fine": (Op.SCALED_SQRT, lambda rng: (Care.FINE, scaled(rng))),
     "long_add_scaled": (Op.LONG_ADD_SCALED, long_and_scaled),
     "pair_dot": (Op.PAIR_DOT, plain(3, INT32_MAX)),
+    "pair_dot64": (
+        Op.PAIR_DOT64,
+        lambda rng: (0, integer(rng, 2**62), *plain(2, INT32_MAX)(rng)[1:]),
+    ),
     "mul": (Op.MUL_ROUND, split_product),
     "mul_long": (Op.MUL_ROUND, long_product),
     "mul_saturated": (Op.MUL_SATURATED, lambda rng: (rng.randint(1, 31), *plain(2, WORD)(rng)[1:])),

@@ -5,7 +5,7 @@ import dataclasses
 import numpy as np
 import pytest
 from c_specimens import mixed, stateless, tracker, units, wide
-from scipy.signal import butter
+from scipy.signal import butter, firwin
 
 import qsmith as qs
 from c_tools import SANITIZE, assert_clean, run_program
@@ -59,6 +59,31 @@ def test_a_block_gives_the_bits_and_flags_of_its_steps(estimator, in_registers, 
     if in_registers:
         forgetful = files | {f"{name}.c": files[f"{name}.c"].replace("*s = local;", "")}
         assert run_program(forgetful, main, tmp_path) == "1 0 1"
+
+
+@qs.estimator(
+    inputs={"x": qs.Signal(-2048, 2047, resolution=1)},
+    state={"mean": 0.0, "line": np.zeros(29), "level": 0.0},
+    tolerance={"y": 16, "level": 16},
+)
+def chain(s, x):
+    s.mean += (x - s.mean) / 16
+    s.line = np.append(s.line[1:], x - s.mean)
+    y = firwin(29, 0.3) * np.linspace(0, 2, 29) @ s.line
+    s.level += (abs(y) - s.level) / 8
+    return {"y": y, "level": s.level}
+
+
+@pytest.mark.parametrize("target", ["cortex-m0", "cortex-m4"])
+def test_a_block_takes_a_line_through_several_steps_at_once(target, tmp_path):
+    files = chain.files(target, block=True)
+    fill = "in[i].x = (int16_t)(i == 6 ? 9000 : i * i * 37 % 4001 - 2000)"
+    main = BLOCKS.replace("NAME", "chain").replace("FILL", fill)
+    assert run_program(files, main, tmp_path, SANITIZE) == "1 1 1"
+    assert_clean(files, tmp_path)
+    muddled = files | {"chain.c": files["chain.c"].replace("in[2].x", "in[1].x")}
+    assert run_program(muddled, main, tmp_path) == "0 0 0"
+    assert "chain_batch" not in chain.files(target, block=True, optimize="size")["chain.c"]
 
 
 @qs.estimator(inputs={"x": qs.Signal(-100, 100, resolution=0.01, shape=8)}, tolerance={"y": 0.01})

@@ -50,12 +50,13 @@ class Window(IntegerBuilder):
         self.line = integer("w", Role.STATE, 9, length)
         self.x = self.limit(self.load(self.ports[0]), 0, 9, Flag.INPUT_RANGE)
 
-    def shift(self):
-        size = self.line.size
-        with self.loop(size - 1) as i:
-            moved = self.load(self.line, self.sum([(-1, i)], size - 2))
-            self.store(self.line, moved, self.sum([(-1, i)], size - 1))
-        self.store(self.line, self.x, self.constant(0))
+    def shift(self, by=1):
+        last = self.line.size - 1
+        oldest = last if by > 0 else 0
+        with self.loop(last) as i:
+            moved = self.load(self.line, self.sum([(-by, i)], oldest - by))
+            self.store(self.line, moved, self.sum([(-by, i)], oldest))
+        self.store(self.line, self.x, self.constant(last - oldest))
 
     def total(self, weights=None):
         total = integer("total", Role.LOCAL, (81 if weights else 9) * self.line.size)

@@ -16,11 +16,11 @@ from qsmith.compiler.ir.program import Kind, Op, Role, Variable
 from qsmith.compiler.ir.text import program_text
 from qsmith.compiler.ir.verifier import verified
 from qsmith.compiler.lowering.costs import Costs
+from qsmith.compiler.passes.batches import in_a_batch
 from qsmith.compiler.passes.branch_results import with_states_set_in_arms
 from qsmith.compiler.passes.delay_lines import with_shifts_in_passing
 from qsmith.compiler.passes.loops import with_joined_loops, with_unrolled_loops
-from qsmith.compiler.passes.paired_products import with_paired_products
-from qsmith.compiler.passes.rearranging import rearranged
+from qsmith.compiler.passes.rearranging import with_quicker_loops
 from qsmith.targets import get_target
 
 
@@ -29,18 +29,18 @@ def taps(length, rng=random.Random(0)):  # noqa: B008
     return Variable("taps", Role.TABLE, Kind.INTEGER, HERE, length, initial=digits, lo=0, hi=9)
 
 
-def fir(length):
+def fir(length, by=1):
     b = Window(length)
-    b.shift()
+    b.shift(by)
     return b.giving(b.total(taps(length)))
 
 
 def test_a_line_moves_in_the_loop_that_reads_it():
     assert_step(
-        with_shifts_in_passing(fir(8), {}),
+        with_shifts_in_passing(fir(8), False, {}),
         """
-        store local.newer, %1
         store local.total, 0
+        store local.newer, %1
         for %2 < 8
           %3: ufixed4[0, 9] = load state.w, %2
           %4: ufixed4[0, 9] = load local.newer
@@ -84,7 +84,7 @@ def test_a_short_loop_is_unrolled_and_what_is_left_over_follows_it():
 
 def test_products_are_taken_in_pairs_from_the_far_end():
     assert_step(
-        with_paired_products(fir(6), {}),
+        with_shifts_in_passing(fir(6), True, {}),
         """
         store local.total, 0
         %2: ufixed9[0, 486] = load local.total
@@ -92,19 +92,19 @@ def test_products_are_taken_in_pairs_from_the_far_end():
         for %3 < 2
           %4: ufixed3[2, 4] = sum -2*%3 + 4
           %5: ufixed2[1, 3] = sum -2*%3 + 3
-          %6: fixed32[-2147483648, 2147483647] = load local.in_pairs
-          %7: fixed32[-2147483648, 2147483647] = load table.taps, %4 value=2
-          %8: fixed32[-2147483648, 2147483647] = load state.w, %5 value=2
-          %9: fixed32[-2147483648, 2147483647] = pair_dot %6, %7, %8
+          %6: fixed32[-2147483648, 2147483647] = load table.taps, %4 value=2
+          %7: fixed32[-2147483648, 2147483647] = load state.w, %5 value=2
+          %8: fixed32[-2147483648, 2147483647] = load local.in_pairs
+          %9: fixed32[-2147483648, 2147483647] = pair_dot %8, %6, %7
           store local.in_pairs, %9
-          store state.w, %8, %4 value=2
+          store state.w, %7, %4 value=2
         %10: ufixed4[0, 9] = load state.w, 0
         store state.w, %10, 1
         store state.w, %1, 0
-        %11: fixed32[-2147483648, 2147483647] = load local.in_pairs
-        %12: fixed32[-2147483648, 2147483647] = load table.taps, 0 value=2
-        %13: fixed32[-2147483648, 2147483647] = load state.w, 0 value=2
-        %14: fixed32[-2147483648, 2147483647] = pair_dot %11, %12, %13
+        %11: fixed32[-2147483648, 2147483647] = load table.taps, 0 value=2
+        %12: fixed32[-2147483648, 2147483647] = load state.w, 0 value=2
+        %13: fixed32[-2147483648, 2147483647] = load local.in_pairs
+        %14: fixed32[-2147483648, 2147483647] = pair_dot %13, %11, %12
         store local.in_pairs, %14
         %15: fixed32[-2147483648, 2147483647] = load local.in_pairs
         %16: ufixed9[0, 486] = sum 1*%15
@@ -170,9 +170,12 @@ def test_an_arm_sets_a_state_itself_unless_its_old_value_is_read_later():
 
 @pytest.mark.parametrize("target", ["cortex-m0", "cortex-m4"])
 @pytest.mark.parametrize("length", [4, 5, 6, 7, 16, 25, 31, 64])
-def test_a_line_of_any_length_gives_the_same_results(target, length):
-    plain, rng = fir(length), random.Random(length)
-    quick = verified(rearranged(plain, Costs(get_target(target)), {}), "it", is_integer=True)
+@pytest.mark.parametrize("by", [1, -1])
+def test_a_line_of_any_length_gives_the_same_results(target, length, by):
+    plain, rng = fir(length, by), random.Random(length)
+    quick = verified(
+        with_quicker_loops(plain, Costs(get_target(target)), {}), "it", is_integer=True
+    )
     ours, theirs = Interpreter(quick), Interpreter(plain)
     for given in ({plain.ports[0]: [rng.randrange(12)]} for _ in range(2 * length)):
         assert ours.step(given) == theirs.step(given)
@@ -180,12 +183,49 @@ def test_a_line_of_any_length_gives_the_same_results(target, length):
         assert [ours.memory[v] for v in kept] == [theirs.memory[v] for v in kept]
 
 
-def test_a_fir_filter_on_a_cortex_m4_multiplies_pairs_and_agrees_with_scipy(tmp_path):
-    weights, x = firwin(37, 0.2), np.random.default_rng(0).integers(-2048, 2048, 200) * 1.0
-    smooth = qs.Filter(qs.Signal(-2048, 2047, resolution=1), taps=weights, tolerance={"y": 1})
-    assert Op.PAIR_DOT in {node.op for node in smooth.build("cortex-m4").lowered.shipped.nodes()}
-    on_core = smooth.run({"x": x}, "cortex-m4")["y"]
-    assert_allclose(on_core, lfilter(weights, 1, x), rtol=0, atol=1)
+@pytest.mark.parametrize("target", ["cortex-m0", "cortex-m4"])
+@pytest.mark.parametrize("length", [9, 10, 11, 25, 32])
+@pytest.mark.parametrize("by", [1, -1])
+def test_a_batch_gives_the_results_of_its_steps(target, length, by):
+    plain, rng = fir(length, by), random.Random(length)
+    batch, (x, y) = in_a_batch(plain, Costs(get_target(target)), {}), plain.ports
+    ours, theirs = Interpreter(verified(batch.program, "it", is_integer=True)), Interpreter(plain)
+    for _ in range(length):
+        given, flags = {own[x]: [rng.randrange(11)] for own in batch.ports}, 0
+        raised = ours.step(given)
+        for own in batch.ports:
+            flags |= theirs.step({x: given[own[x]]})
+            assert ours.memory[own[y]] == theirs.memory[y]
+        assert raised == flags
+
+
+def test_steps_are_not_batched_if_a_result_goes_back_into_the_line():
+    b, last = Window(16), integer("last", Role.STATE, 9)
+    b.x = b.apply(Op.MAX, b.x, b.load(last))
+    b.shift()
+    total = b.total(taps(16))
+    b.store(last, b.low_bits(total, 3))
+    assert in_a_batch(b.giving(total), COSTS, {}) is None
+
+
+def test_a_line_that_is_read_in_pairs_is_no_ring():
+    b = Window(32)
+    b.shift()
+    first = b.load(b.line, b.constant(3))  # so the line cannot move in passing
+    plain = b.giving(b.apply(Op.MAX, b.total(taps(32)), first))
+    quick = verified(with_quicker_loops(plain, Costs(get_target("cortex-m4")), {}), "it", True)
+    assert Op.PAIR_DOT in {node.op for node in quick.nodes()}
+    assert quick.variables(Role.STATE) == plain.variables(Role.STATE)
+
+
+@pytest.mark.parametrize(("most", "dot"), [(2048, Op.PAIR_DOT), (32768, Op.PAIR_DOT64)])
+def test_a_fir_filter_on_a_cortex_m4_multiplies_pairs_and_agrees_with_scipy(most, dot, tmp_path):
+    weights, x = firwin(37, 0.2), np.random.default_rng(0).integers(-most, most, 200) * 1.0
+    signal = qs.Signal(-most, most - 1, resolution=1)
+    smooth = qs.Filter(signal, taps=weights, tolerance={"y": most / 2048})
+    assert dot in {node.op for node in smooth.build("cortex-m4").lowered.shipped.nodes()}
+    on_core = smooth.run({"x": x}, "cortex-m4", target="cortex-m4")["y"]
+    assert_allclose(on_core, lfilter(weights, 1, x), rtol=0, atol=most / 2048)
     assert_array_equal(on_core, smooth.run({"x": x}, "host", target="cortex-m4")["y"])
     assert_clean(smooth.files("cortex-m4"), tmp_path)
 

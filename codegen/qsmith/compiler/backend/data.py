@@ -15,7 +15,7 @@ from qsmith.compiler.ir.entry_points import ENTRY_POINTS
 from qsmith.compiler.ir.program import Number, Variable
 
 _OWN_NAMES = (
-    *("init", "step", "advance", "unusual"),
+    *("init", "step", "advance", "unusual", "batch"),
     *("limit_rarely", "limit64_rarely", "shift_far", "limit_far"),
     *("inverses", "inverse_roots", "shift_near", "bound", "store"),
     *(

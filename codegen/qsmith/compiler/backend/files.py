@@ -5,11 +5,12 @@ from __future__ import annotations
 import textwrap
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import replace
 
 from qsmith.compiler.analysis.criteria import Accuracy
 from qsmith.compiler.backend.bytewise import integer_dialect
 from qsmith.compiler.backend.curves import define_curves
-from qsmith.compiler.backend.data import Data
+from qsmith.compiler.backend.data import Data, Reader
 from qsmith.compiler.backend.dialects import Dialect, Floats
 from qsmith.compiler.backend.float_header import float_structs
 from qsmith.compiler.backend.header import Describer, Description, declaration
@@ -29,10 +30,11 @@ from qsmith.compiler.backend.text import (
 from qsmith.compiler.backend.unit import CUnit, Function, Line, text_of
 from qsmith.compiler.ir.decisions import UNDECIDED, decision_slots
 from qsmith.compiler.ir.entry_points import REFRESH
-from qsmith.compiler.ir.program import Kind, Node, Number, Op, Program, Role
+from qsmith.compiler.ir.program import Kind, Node, Number, Op, Program, Role, Variable
 from qsmith.compiler.ir.verifier import verified
 from qsmith.compiler.lowering.costs import Costs
 from qsmith.compiler.lowering.lower import Lowered
+from qsmith.compiler.passes.batches import Batch
 from qsmith.compiler.passes.configuration import with_configure
 from qsmith.language.declarations import Spec
 from qsmith.language.flags import MEANINGS, Flag
@@ -77,7 +79,8 @@ def integer_module(
     if log_decisions_of is not None:
         writer.log_decisions(log_decisions_of)
     command = f"qsmith generate {spec.source.file}:{spec.name} --target {target.name}"
-    return writer.module(command, remarks, target=target, real=None), writer.interface
+    batch = lowered.batch if accuracy is not None else None
+    return writer.module(command, remarks, target, real=None, batch=batch), writer.interface
 
 
 def float_module(spec: Spec, program: Program, real: str) -> tuple[CModule, Interface]:
@@ -125,6 +128,7 @@ class _Writer:
         }
         self.outputs = [item.member for item in self.interface.outputs]
         self.data = Data(spec.name, dialect, tables_in_flash)
+        self.tables: dict[Variable, Reader] = {}
         self.macros = {
             bit: f"{spec.name}_flag_{name}".upper() for name, bit in spec.flag_bits.items()
         }
@@ -150,19 +154,32 @@ class _Writer:
         self.decided = decided
 
     def _function(
-        self, program: Program, name: str, parameters: str, idle: Collection[Node] = ()
+        self,
+        program: Program,
+        name: str,
+        parameters: str,
+        idle: Collection[Node] = (),
+        places: Mapping[Variable, str] | None = None,
     ) -> Function:
-        tables = {v: self.data.table(v, f"{v.name}_table") for v in program.variables(Role.TABLE)}
+        new = [v for v in program.variables(Role.TABLE) if v not in self.tables]
+        self.tables |= {v: self.data.table(v, f"{v.name}_table") for v in new}
         names = Namespace(
             "s", "in", "out", "flags", *self.dialect.own_names, *self.data.names.taken
         )
         printer = Printer(
-            program, self.dialect, self.interface.places(), tables, self.macros, names,
-            self.describe, self.decided, idle,
+            program, self.dialect, places or self.interface.places(), self.tables, self.macros,
+            names, self.describe, self.decided, idle,
         )  # fmt: skip
         used = {node.target.role for node in program.nodes() if node.variable}
         unused = [p for p, role in (("s", Role.STATE), ("in", Role.INPUT)) if role not in used]
         return Function(name, parameters, unused, printer.lines, printer.statements)
+
+    def _batch(self, batch: Batch, parameters: str) -> Function:
+        places = self.interface.places()
+        for step, ports in enumerate(batch.ports):
+            places |= {own: places[port].replace("->", f"[{step}].") for port, own in ports.items()}
+        program = verified(batch.program, "batching", is_integer=True)
+        return self._function(program, "batch", parameters, places=places)
 
     def _flags(self) -> list[tuple[str, int, str]]:
         spec, parts = self.spec, (self.program, *self.program.entries.values())
@@ -189,7 +206,12 @@ class _Writer:
         return [opening, *members, "};", f"(void){name}_configure(s, &defaults);"] * bool(members)
 
     def module(
-        self, command: str, remarks: Sequence[str], target: Target | None, real: str | None
+        self,
+        command: str,
+        remarks: Sequence[str],
+        target: Target | None,
+        real: str | None,
+        batch: Batch | None = None,
     ) -> CModule:
         name, program, places = self.spec.name, self.program, self.interface.places()
         states = [variable for item in self.interface.stepped for variable in item.variables]
@@ -237,6 +259,8 @@ class _Writer:
             has_many_limits=bool(target and target.word_bits == 32)
             and operations[Op.LIMIT] > (_SOME_LIMITS if has_calls else _MANY_LIMITS),
         )
+        if batch:  # last, so that its kernels do not count in the step
+            unit = replace(unit, batch=self._batch(batch, parameters))
         digest, lines = unit.hash_digits(), unit.source()
         return CModule(
             name,

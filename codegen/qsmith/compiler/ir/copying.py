@@ -23,12 +23,13 @@ class Copier:
         """`origins` gains the copies, each leading back to the first program of all."""
         self.origins = origins
         self.new: dict[Node, Node] = {}
+        self.in_hand: dict[Node, Node] = {}  # statements whose values need no copy made
         self._statements: list[Node] = []
 
     def block(self, block: Block) -> Block:
         outer, self._statements = self._statements, []
         for node in block:
-            if (copy := self.statement(node)) is not None:
+            if (copy := self.in_hand.get(node) or self.statement(node)) is not None:
                 self.new[node] = copy
                 self.origins.setdefault(copy, self.origins.get(node, node))
         made, self._statements = self._statements, outer
@@ -46,8 +47,14 @@ class Copier:
         """Constants and loop counters are shared with the original."""
         return self.new.get(node, node)
 
+    def variable(self, variable: Variable) -> Variable:
+        """Variables are shared with the original, unless a subclass has its own."""
+        return variable
+
     def copy(self, node: Node, **changes: Any) -> Node:
         fields: dict[str, Any] = {"args": tuple(map(self.get, node.args))} | changes
+        if node.variable:
+            fields.setdefault("variable", self.variable(node.variable))
         if "blocks" not in changes:
             fields["blocks"] = tuple(map(self.block, node.blocks))
         return dataclasses.replace(node, **fields)

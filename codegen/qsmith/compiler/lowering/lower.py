@@ -41,9 +41,10 @@ from qsmith.compiler.lowering.scales import Key, choose_scales
 from qsmith.compiler.lowering.schedule import scheduled
 from qsmith.compiler.lowering.storage import choose_storage
 from qsmith.compiler.lowering.sums import lower_sum
+from qsmith.compiler.passes.batches import STEPS, Batch, in_a_batch
 from qsmith.compiler.passes.configuration import with_configure
 from qsmith.compiler.passes.machine_integers import has_integers
-from qsmith.compiler.passes.rearranging import rearranged
+from qsmith.compiler.passes.rearranging import with_quicker_loops, with_quicker_statements
 from qsmith.compiler.passes.repeated_parts import with_repeated_parts_joined
 from qsmith.compiler.passes.settled_path import Settled, with_settled_path
 from qsmith.language.declarations import Spec
@@ -74,19 +75,30 @@ class Lowered:
     @functools.cached_property
     def shipped(self) -> Program:
         """As the C has it: rearranged to save time, with the same results until states settle."""
-        return self._rearranged(
-            with_repeated_parts_joined(self.program, self.costs.of, self.origins)
-        )
+        return with_quicker_loops(self._with_plain_loops, self.costs, self.origins)
 
     @property
     def deciding(self) -> Program:
         """The same, but with every decision where it can be logged."""
-        return self._rearranged(self.program)
+        return with_quicker_loops(self._rearranged(self.program), self.costs, self.origins)
+
+    @property
+    def batch(self) -> Batch | None:
+        """Several steps at once on the states of `shipped`, if that is quicker."""
+        batch = in_a_batch(self._with_plain_loops, self.costs, self.origins)
+        if not batch or set(self.shipped.variables(Role.STATE)) - set(batch.program.variables()):
+            return None  # a ring buffer keeps its line in another order
+        return batch if self.costs.total(batch.program) < STEPS * self.cost else None
+
+    @functools.cached_property
+    def _with_plain_loops(self) -> Program:
+        joined = with_repeated_parts_joined(self.program, self.costs.of, self.origins)
+        return self._rearranged(joined)
 
     def _rearranged(self, whole: Program) -> Program:
         program = with_settled_path(self.program, self.settled, self.origins, whole)
         program = with_configure(program, self.inputs, self.origins, self.faultless)
-        return rearranged(program, self.costs, self.origins)
+        return with_quicker_statements(program, self.costs, self.origins)
 
     @functools.cached_property
     def cost(self) -> float:
@@ -99,7 +111,8 @@ class Lowered:
 
     def __getstate__(self) -> dict[str, object]:
         """What is worked out from the rest is not stored."""
-        return {name: x for name, x in vars(self).items() if name != "shipped"} | {"origins": {}}
+        kept = {name: x for name, x in vars(self).items() if not isinstance(x, Program)}
+        return kept | {"program": self.program, "origins": {}}
 
 
 def lower(spec: Spec, plan: FormatPlan) -> Lowered:

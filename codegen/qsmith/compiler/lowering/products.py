@@ -179,6 +179,8 @@ def _fixed_product(cx: Context, node: Node, a: Fixed, b: Fixed, sum_unit: float 
 
     ways = list(_ways(cx, a.node, b.node, reach.magnitude / unit if reach else math.inf))
     cut = shift_between(sum_unit / unit) if sum_unit else None
+    if cut == 0 and costs.multiplies_pairs:  # the instruction that adds it takes all 64 bits
+        return Fixed(builder.product(a.node, b.node), unit)
     needs_no_shift = cut and cut > excess_bits(a.node.magnitude * b.node.magnitude)
     if cut and needs_no_shift and not costs.multiplies_bytes:
         times = functools.partial(builder.apply, Op.MUL)

@@ -49,8 +49,10 @@ def choose_format(
     options: list[tuple[float, Reach, float]] = []
     for reach in filter(None, dict.fromkeys(reaches)):
         cost = 0.0 if reach.derived else _LOOSE_COST
-        step = prices.scales.steps.get(variable) or _step_of_terms(variable, stores, known)
+        of_terms = _step_of_terms(variable, stores, known)
+        step = prices.scales.steps.get(variable) or of_terms
         may_be_wide = variable in prices.counters or prices.wants_every_bit(variable)
+        may_be_wide |= bool(of_terms) and prices.costs.multiplies_pairs  # in one cycle a term
         if step and reach.magnitude <= (WIDE >> 4 if may_be_wide else WORD) * step:
             options.append((cost - 1, reach, step))
         for unit in _wide_units_nearby(prices, variable, reach, stores, known):
@@ -102,6 +104,8 @@ def _sizes(
     if prices.costs.multiplies_bytes:  # each byte takes time in all that uses it
         three = [(2 - _BYTE_COST, 2**23 - 1, room)] * prices.policy.allows_24_bits
         sizes[:1] = [(2 - 2 * _BYTE_COST, SHORT, 1.0), *three]
+    elif variable.role is Role.LOCAL and not variable.length and prices.runs[variable] > 1:
+        del sizes[0]  # what a loop carries is in a register, and would be rounded on every pass
     if _is_wrapped(stores) and not prices.wants_64_bits(variable, reach.magnitude):
         return sizes  # a turn then has 32 bits, so more would stay empty
     sizes.append((_WIDE_COST, WIDE >> 4, room))

@@ -3,25 +3,31 @@
 from __future__ import annotations
 
 import dataclasses
-from typing import NamedTuple
+from collections.abc import Sequence
 
 from qsmith.compiler.analysis.windows import Shift, shifts
-from qsmith.compiler.ir.copying import Copier, Origins, load, store
+from qsmith.compiler.ir.copying import (
+    Copier,
+    Origins,
+    constant,
+    counted_loop,
+    integer_sum,
+    load,
+    store,
+)
 from qsmith.compiler.ir.program import Block, Node, Op, Program, Role, Variable, walk
+from qsmith.compiler.passes.paired_products import in_pairs
+from qsmith.language.source import Source
 
 
-class InPassing(NamedTuple):
-    shift: Shift  # by one place
-    reader: Node  # the next loop to touch the line, which reads all of it in order
-
-
-def shifts_in_passing(block: Block) -> list[InPassing]:
-    found = []
-    for shift in (shift for shift in shifts(block) if shift.by == 1):
+def shifts_in_passing(block: Block) -> dict[Node, list[Shift]]:
+    """Shifts by one place, by the next loop to touch the line, if that reads all of it in order."""
+    found: dict[Node, list[Shift]] = {}
+    for shift in (shift for shift in shifts(block) if abs(shift.by) == 1):
         later = block[block.index(shift.heads[0]) + 1 :]
         touching = (n for n in later if any(x.variable is shift.line for x in walk((n,))))
         if (reader := next(touching, None)) and _reads_in_order(reader, shift.line):
-            found.append(InPassing(shift, reader))
+            found.setdefault(reader, []).append(shift)
     return found
 
 
@@ -34,51 +40,110 @@ def _reads_in_order(loop: Node, line: Variable) -> bool:
     )
 
 
-def with_shifts_in_passing(program: Program, origins: Origins) -> Program:
-    if not any(variable.length for variable in program.variables(Role.STATE)):
+def with_shifts_in_passing(program: Program, multiplies_pairs: bool, origins: Origins) -> Program:
+    """With `multiplies_pairs`, dot products take two elements at a time too."""
+    if not any(variable.length for variable in program.variables()):
         return program
-    return dataclasses.replace(program, body=_Carrier(origins).block(program.body))
+    return dataclasses.replace(program, body=_Mover(multiplies_pairs, origins).block(program.body))
 
 
-class _Carrier(Copier):
-    """Each pass puts the carry in its place, and carries on what was there."""
-
-    def __init__(self, origins: Origins) -> None:
+class _Mover(Copier):
+    def __init__(self, multiplies_pairs: bool, origins: Origins) -> None:
         super().__init__(origins)
-        self._shifts: dict[Node, Shift] = {}  # by its loop, and by its store to the first place
-        self._readers: dict[Node, list[Variable]] = {}
-        self._carries: dict[Variable, Variable] = {}
-        self._in_hand: dict[Variable, Node] = {}
+        self._multiplies_pairs = multiplies_pairs
+        self._moves: dict[Node, list[Shift]] = {}
 
     def block(self, block: Block) -> Block:
-        for shift, reader in shifts_in_passing(block):
-            self._shifts |= dict.fromkeys([shift.loop, *shift.heads], shift)
-            self._readers.setdefault(reader, []).append(shift.line)
-        return super().block(block)
+        self._moves |= (moves := shifts_in_passing(block))
+        return super().block(without_shifts(block, moves))
 
     def statement(self, node: Node) -> Node | None:
-        if node.op is Op.LOAD and node.target in self._in_hand:
-            return self._in_hand[node.target]
-        if node in self._readers:
-            return self._reader(node)
-        if node not in self._shifts:
+        moves = self._moves.get(node, [])
+        made = in_pairs(node, moves, [self]) if self._multiplies_pairs else None
+        if not made and not moves:
             return super().statement(node)
-        if node.op is Op.STORE:
-            carry = self._carries[node.target] = dataclasses.replace(
-                node.target, name="newer", role=Role.LOCAL, length=None, shape=(), initial=()
-            )
-            self.emit(store(carry, self.get(node.args[0]), None, node.source))
+        for statement in made or in_one_pass(node, moves, [self]):
+            self.emit(statement)
         return None
 
-    def _reader(self, loop: Node) -> Node:
-        index, source, moves = loop.loop_counter, loop.source, list[Node]()
-        for line in self._readers[loop]:
-            carry = self._carries[line]
-            older, newer = load(line, index, source), load(carry, None, source)
-            moves += older, newer, store(line, newer, index, source)
-            moves.append(store(carry, older, None, source))
-            self._in_hand[line] = newer
-        body = (*moves, *self.block(loop.blocks[0]))
-        for line in self._readers[loop]:
-            del self._in_hand[line]
-        return self.emit(self.copy(loop, blocks=(body,)))
+
+def without_shifts(block: Block, moves: dict[Node, list[Shift]]) -> Block:
+    moving = {x for found in moves.values() for shift in found for x in (shift.loop, *shift.heads)}
+    return tuple(node for node in block if node not in moving)
+
+
+def in_one_pass(loop: Node, moves: Sequence[Shift], steps: Sequence[Copier]) -> Block:
+    """A loop that does the work of several steps on each element, and moves lines as they would."""
+    lines = [(_Rising if shift.by > 0 else _Falling)(shift, steps, loop) for shift in moves]
+    length, peeled = int(loop.hi) + 1, len(steps) * any(shift.by < 0 for shift in moves)
+    inner = [node for node in walk(loop.blocks[0]) if node.op is Op.LOAD]
+
+    def one_pass(index: Node) -> list[Node]:
+        made: list[Node] = []
+        for line in lines:
+            for step, element in zip(steps, line.elements(index, made), strict=True):
+                step.in_hand |= {x: element for x in inner if x.target is line.variable}
+        for step in steps:
+            step.new[loop.loop_counter] = index
+            made += step.block(loop.blocks[0])
+        return made
+
+    main = counted_loop(length - peeled, loop.source)
+    main = dataclasses.replace(main, blocks=(tuple(one_pass(main.loop_counter)),))
+    last = [node for place in range(length - peeled, length) for node in one_pass(constant(place))]
+    return (*(node for line in lines for node in line.opening()), main, *last)
+
+
+class _Line:
+    def __init__(self, shift: Shift, steps: Sequence[Copier], reader: Node) -> None:
+        self.variable, self._source = shift.line, reader.source
+        self._head_source = shift.heads[0].source
+        self._heads = [step.get(shift.heads[0].args[0]) for step in steps]
+
+    def opening(self) -> list[Node]:
+        """What comes before the loop."""
+        return []
+
+    def elements(self, index: Node, made: list[Node]) -> list[Node]:
+        """What each step finds at this index. The statements that it takes join `made`."""
+        raise NotImplementedError
+
+
+class _Rising(_Line):
+    """The newest element is first. Each step carries one to the next place."""
+
+    def __init__(self, shift: Shift, steps: Sequence[Copier], reader: Node) -> None:
+        super().__init__(shift, steps, reader)
+        one = {"name": "newer", "role": Role.LOCAL, "length": None, "shape": (), "initial": ()}
+        self._carries = [dataclasses.replace(shift.line, **one) for _ in steps]  # type: ignore[arg-type]
+
+    def opening(self) -> list[Node]:
+        return self._carried(self._heads, self._head_source)
+
+    def elements(self, index: Node, made: list[Node]) -> list[Node]:
+        older = load(self.variable, index, self._source)
+        newer = [load(carry, None, self._source) for carry in self._carries]
+        made += older, *newer, store(self.variable, newer[-1], index, self._source)
+        made += self._carried([older, *newer], self._source)
+        return newer
+
+    def _carried(self, values: list[Node], source: Source) -> list[Node]:
+        pairs = zip(self._carries, values, strict=False)
+        return [store(carry, value, None, source) for carry, value in pairs]
+
+
+class _Falling(_Line):
+    """The newest element is last. Each step reads one place further ahead than the one before."""
+
+    def elements(self, index: Node, made: list[Node]) -> list[Node]:
+        found, size = [], self.variable.size
+        for ahead in range(1, len(self._heads) + 1):
+            if index.op is not Op.CONST:
+                made.append(place := integer_sum([(1, index)], ahead, self._source))
+            elif (place := constant(int(index.number) + ahead)).number >= size:
+                found.append(self._heads[int(place.number) - size])
+                continue
+            found.append(load(self.variable, place, self._source))
+            made.append(found[-1])
+        made.append(store(self.variable, found[-1], index, self._source))
+        return found

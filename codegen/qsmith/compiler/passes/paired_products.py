@@ -3,21 +3,22 @@
 from __future__ import annotations
 
 import dataclasses
+from collections.abc import Sequence
 from typing import NamedTuple
 
+from qsmith.compiler.analysis.windows import Shift
 from qsmith.compiler.ir.copying import (
     Copier,
-    Origins,
     constant,
     counted_loop,
     integer_sum,
     load,
     store,
 )
+from qsmith.compiler.ir.intervals import Interval
 from qsmith.compiler.ir.operations.paired import PAIR
-from qsmith.compiler.ir.program import Block, Kind, Node, Op, Program, Role, Variable
+from qsmith.compiler.ir.program import Block, Kind, Node, Op, Role, Variable
 from qsmith.compiler.ir.types import INT16, INT32
-from qsmith.compiler.passes.delay_lines import InPassing, shifts_in_passing
 
 
 class _Dot(NamedTuple):
@@ -33,7 +34,7 @@ def _dot(loop: Node) -> _Dot | None:
         return None
     total, update = body[-1].target, body[-1].args[0]
     products = [x for x in update.args if x.variable is not total]
-    if total.length or total.is_wide or update.weights != (1, 1) or update.value:
+    if total.length or total.is_long or update.weights != (1, 1) or update.value:
         return None
     if [x.op for x in products] != [Op.MUL] or total.dtype:
         return None
@@ -47,77 +48,129 @@ def _dot(loop: Node) -> _Dot | None:
     return _Dot(total, tuple(x.target for x in loads))
 
 
-def with_paired_products(program: Program, origins: Origins) -> Program:
-    if not any(map(_dot, program.nodes())):
-        return program
-    return dataclasses.replace(program, body=_Pairer(origins).block(program.body))
+def in_pairs(loop: Node, moves: Sequence[Shift], steps: Sequence[Copier]) -> Block | None:
+    """A dot product and its line's move, for one step or an even number. None for other loops."""
+    dot = _dot(loop)
+    if dot is None or len(moves) > 1:
+        return None
+    return _Pairs(loop, dot, moves[0] if moves else None, steps).statements()
 
 
-class _Pairer(Copier):
+class _Pairs:
     """It starts at the far end, so that a delay line can move up a pair at a time as it is read.
 
     The partial sums are then others than were bounded, but they may wrap, since the last fits.
+    Places count from the line's newest element, whichever end that is at.
     """
 
-    def __init__(self, origins: Origins) -> None:
-        super().__init__(origins)
-        self._moves: dict[Node, InPassing] = {}  # by the loop that reads the line
-        self._waiting: set[Node] = set()  # the statements of those moves
+    def __init__(self, loop: Node, dot: _Dot, move: Shift | None, steps: Sequence[Copier]) -> None:
+        self._source, self._factors, self._steps = loop.source, dot.factors, steps
+        self._length, self._lag = int(loop.hi) + 1, len(steps)
+        self._line = move.line if move else None
+        self._heads = move.heads if move else ()
+        self._is_mirrored = bool(move and move.by < 0)
+        self._totals = [step.variable(dot.total) for step in steps]
+        self._sum = Op.PAIR_DOT64 if dot.total.is_wide else Op.PAIR_DOT
+        self._running = [self._local("in_pairs", self._sum.bounds([])) for _ in steps]
 
-    def block(self, block: Block) -> Block:
-        for move in shifts_in_passing(block):
-            if _dot(move.reader) and move.reader not in self._moves:
-                self._moves[move.reader] = move
-                self._waiting |= {move.shift.loop, *move.shift.heads}
-        return super().block(block)
+    def statements(self) -> Block:
+        near, end = max(self._lag, PAIR), self._length - self._length % PAIR
+        made = self._copied(self._totals, self._running)
+        made += self._last(end) if end < self._length else []
+        made += self._far(near, end) + self._near(near)
+        for running, total in zip(self._running, self._totals, strict=True):
+            wrapped = load(running, None, self._source)
+            value = integer_sum([(1, wrapped)], 0, self._source)
+            value = dataclasses.replace(value, lo=total.lo, hi=total.hi)
+            made += [wrapped, value, store(total, value, None, self._source)]
+        return tuple(made)
 
-    def statement(self, node: Node) -> Node | None:
-        if node in self._waiting:
-            return None
-        return self._paired(node, dot) if (dot := _dot(node)) else super().statement(node)
+    def _local(self, name: str, span: Interval) -> Variable:
+        return dataclasses.replace(self._totals[0], name=name, lo=span[0], hi=span[1])
 
-    def _paired(self, loop: Node, dot: _Dot) -> Node:
-        source, move = loop.source, self._moves.get(loop)
-        line, (pairs, is_odd) = move.shift.line if move else None, divmod(int(loop.hi) + 1, PAIR)
-        lo, hi = INT32.span
-        running = dataclasses.replace(dot.total, name="in_pairs", lo=lo, hi=hi)
+    def _index(self, place: int, width: int = 1, passes: Node | None = None) -> Node:
+        """Of the first of `width` elements from a place, less a pair for each of the `passes`."""
+        first = self._length - width - place if self._is_mirrored else place
+        stride = PAIR if self._is_mirrored else -PAIR
+        return integer_sum([(stride, passes)], first, self._source) if passes else constant(first)
 
-        def pair(buffer: Variable, first: Node) -> Node:
-            return dataclasses.replace(load(buffer, first, source), value=PAIR, lo=lo, hi=hi)
+    def _pair(self, buffer: Variable, first: Node | int) -> Node:
+        index = self._index(first, PAIR) if isinstance(first, int) else first
+        element = load(buffer, index, self._source)
+        return dataclasses.replace(element, value=PAIR, lo=INT32.span[0], hi=INT32.span[1])
 
-        def added(values: list[Node]) -> list[Node]:
-            args = (load(running, None, source), *values)
-            total = Node(Op.PAIR_DOT, Kind.INTEGER, args, source, lo=lo, hi=hi)
-            return [*dict.fromkeys(args), total, store(running, total, None, source)]
+    def _copied(self, sources: Sequence[Variable], homes: Sequence[Variable]) -> list[Node]:
+        return self._stored([load(variable, None, self._source) for variable in sources], homes)
 
-        def move_one(place: int) -> None:
-            if line:
-                older = self.emit(load(line, constant(place - 1), source))
-                self.emit(store(line, older, constant(place), source))
+    def _stored(self, values: Sequence[Node], homes: Sequence[Variable]) -> list[Node]:
+        stores = (store(home, x, None, self._source) for x, home in zip(values, homes, strict=True))
+        return [*values, *stores]
 
-        self.emit(store(running, self.emit(load(dot.total, None, source)), None, source))
-        if is_odd:
-            move_one(PAIR * pairs)
-        upper = counted_loop(pairs - 1, source)
-        place, before = (
-            integer_sum([(-PAIR, upper.loop_counter)], PAIR * (pairs - 1) - back, source)
-            for back in (0, 1)
+    def _added(self, read: dict[Variable, list[Node]]) -> list[Node]:
+        """`read` has each step's pair of a line, and one pair of any other buffer for them all."""
+        made, (lo, hi) = [x for values in read.values() for x in values], self._sum.bounds([])
+        for k, running in enumerate(self._running):
+            pairs = (read[x][k * (x is self._line)] for x in self._factors)
+            args = (load(running, None, self._source), *pairs)
+            total = Node(self._sum, Kind.INTEGER, args, self._source, lo=lo, hi=hi)
+            made += [args[0], total, store(running, total, None, self._source)]
+        return made
+
+    def _backs(self, buffer: Variable) -> range:
+        """For each step, how far before its place an element is until the line has moved."""
+        return range(1, self._lag + 1) if buffer is self._line else range(1)
+
+    def _moved(self, place: int) -> list[Node]:
+        if self._line is None:
+            return []
+        older = load(self._line, self._index(place - self._lag), self._source)
+        return [older, store(self._line, older, self._index(place), self._source)]
+
+    def _last(self, place: int) -> list[Node]:
+        """An element that has no partner. One factor's upper half is made zero."""
+        read = {
+            x: [load(x, self._index(place - back), self._source) for back in self._backs(x)]
+            for x in self._factors
+        }
+        alone = read[self._factors[0]]
+        read[self._factors[0]] = [
+            Node(Op.LOW_BITS, Kind.INTEGER, (x,), self._source, 16, lo=0, hi=0xFFFF) for x in alone
+        ]
+        return [*alone, *self._added(read), *self._moved(place)]
+
+    def _far(self, near: int, end: int) -> list[Node]:
+        """What the later steps read on one pass, the earlier ones read on the next."""
+        loop, line, top = counted_loop((end - near) // PAIR, self._source), self._line, end - PAIR
+        kept = [self._local("nearer", INT32.span) for _ in range(self._lag - PAIR)]
+        backs = {x: self._backs(x)[len(kept) * (x is line) :] for x in self._factors}
+        places = {
+            back: self._index(top - back, PAIR, loop.loop_counter)
+            for back in sorted({0}.union(*backs.values()))
+        }
+        read = {x: [self._pair(x, places[back]) for back in backs[x]] for x in backs}
+        if line is None:
+            return [dataclasses.replace(loop, blocks=((*places.values(), *self._added(read)),))]
+        first = [self._pair(line, top - back) for back in self._backs(line)[: len(kept)]]
+        window = read[line] = [*(load(x, None, self._source) for x in kept), *read[line]]
+        body = [*places.values(), *self._added(read)]
+        body.append(
+            dataclasses.replace(store(line, window[-1], places[0], self._source), value=PAIR)
         )
-        read = {x: pair(x, before if x is line else place) for x in dot.factors}
-        body = [place, *[before] * bool(line), *added([read[x] for x in dot.factors])]
-        if line:
-            body.append(dataclasses.replace(store(line, read[line], place, source), value=PAIR))
-        self.emit(dataclasses.replace(upper, blocks=(tuple(body),)))
-        move_one(1)
-        for head in move.shift.heads if move else ():
-            self.emit(self.copy(head))
-        for made in added([pair(x, constant(0)) for x in dot.factors]):
-            self.emit(made)
-        terms = [self.emit(load(running, None, source))]
-        if is_odd:
-            a, b = (self.emit(load(x, constant(PAIR * pairs), source)) for x in dot.factors)
-            ends = Op.MUL.bounds([(a.lo, a.hi), (b.lo, b.hi)])
-            terms.append(self.emit(Node(Op.MUL, a.kind, (a, b), source, lo=ends[0], hi=ends[1])))
-        total = integer_sum([(1, x) for x in terms], 0, source)
-        total = self.emit(dataclasses.replace(total, lo=dot.total.lo, hi=dot.total.hi))
-        return self.emit(store(dot.total, total, None, source))
+        body += self._stored(window[PAIR:], kept)[len(kept) :]
+        return [*self._stored(first, kept), dataclasses.replace(loop, blocks=(tuple(body),))]
+
+    def _near(self, near: int) -> list[Node]:
+        """The first places are read once the line has its new elements."""
+        made = [x for place in range(self._lag, near) for x in self._moved(place)]
+        for place, step in enumerate(reversed(self._steps)):
+            index = self._index(place)
+            made += [step.copy(x, args=(step.get(x.args[0]), index)) for x in self._heads]
+        for place in range(0, near, PAIR):
+            moved = {x: place + self._lag * (x is self._line) for x in self._factors}
+            made += self._added(
+                {
+                    x: [self._pair(x, first - back) for back in self._backs(x)]
+                    for x, first in moved.items()
+                }
+            )
+        return made

@@ -12,7 +12,6 @@ from qsmith.compiler.ir.program import Program
 from qsmith.compiler.passes.branch_results import with_states_set_in_arms
 from qsmith.compiler.passes.delay_lines import with_shifts_in_passing
 from qsmith.compiler.passes.loops import with_joined_loops, with_unrolled_loops
-from qsmith.compiler.passes.paired_products import with_paired_products
 from qsmith.compiler.passes.ring_buffers import with_rings, with_running_sums
 from qsmith.compiler.passes.short_forms import with_short_forms
 from qsmith.compiler.passes.sinking import with_work_in_branches
@@ -21,11 +20,12 @@ if TYPE_CHECKING:
     from qsmith.compiler.lowering.costs import Costs
 
 
-def rearranged(program: Program, costs: Costs, origins: Origins) -> Program:
+def with_quicker_statements(program: Program, costs: Costs, origins: Origins) -> Program:
     program = with_short_forms(program, costs.word_bits, origins)
     program = with_states_set_in_arms(with_work_in_branches(program, costs.of, origins), origins)
-    program = with_running_sums(program, origins)
-    if costs.multiplies_pairs:
-        program = with_paired_products(program, origins)
-    program = with_rings(with_shifts_in_passing(program, origins), origins)
+    return with_running_sums(program, origins)
+
+
+def with_quicker_loops(program: Program, costs: Costs, origins: Origins) -> Program:
+    program = with_rings(with_shifts_in_passing(program, costs.multiplies_pairs, origins), origins)
     return with_unrolled_loops(with_joined_loops(program, origins), costs, origins)

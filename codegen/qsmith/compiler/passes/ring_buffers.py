@@ -21,6 +21,7 @@ from qsmith.compiler.ir.copying import (
     refreshing,
     store,
 )
+from qsmith.compiler.ir.operations.paired import PAIR
 from qsmith.compiler.ir.program import Block, Kind, Node, Op, Program, Role, Variable, walk
 from qsmith.language.source import Source
 
@@ -80,6 +81,8 @@ def _repays(body: Block, line: Variable, found: list[Shift]) -> bool:
     for node, times in _runs(body):
         if node in loops:
             saved += times * ((node.hi + 1) * _TO_MOVE - _TO_TURN)
+        elif node.variable is line and node.value == PAIR:
+            return False  # a pair could straddle the ring's end
         elif node.variable is line and node not in moving:
             saved -= times * to_index
     return saved > 0
