@@ -91,6 +91,37 @@ def count_beside_a_line(s, x):
     s.t, s.w = (s.t + 1) % 8 * (s.w[-1] > 0), np.append(x, s.w[:-1])
 
 
+def block(count, resets):
+    """`count` gives the counter after a step, and whether the block is complete."""
+
+    def step(s, x):
+        s.t += x
+        s.n, is_complete = count(s.n, x)
+        qs.when(resets(is_complete, x), lambda: setattr(s, "t", 0))
+
+    return spec(step, n=0)
+
+
+def up_to(length):
+    return lambda n, x: (np.where(n + 1 >= length, 0, n + 1), n + 1 >= length)
+
+
+def modulo(n, x):
+    return (n + 1) % LONG, (n + 1) % LONG == 0
+
+
+def down_by_two(n, x):
+    return np.where(n <= 0, 2 * LONG, n - 2), n <= 0
+
+
+def while_positive(n, x):
+    return np.where(n >= 99, 0, n + (x > 0)), n >= 99
+
+
+def always(is_complete, x):
+    return is_complete
+
+
 FILL = qs.Start(lambda s, w: setattr(s, "w", w * np.ones(100)), w=qs.Signal(0, 3000, resolution=1))
 GAIN, WINDOW = {"a": qs.Tunable(0.1, 0, 1)}, np.zeros(100)
 START = qs.Start(lambda s, t: setattr(s, "t", t), t=qs.Signal(0.5, 2, resolution=1e-4))
@@ -113,6 +144,9 @@ BOUNDED = {
     "running sum, offset": (spec(running(same, same), VOLTS, w=WINDOW + 1, t=7.0), -43, 357),
     "running squares": (spec(running(np.square, np.square), w=WINDOW), 0, 100 * 2048**2),
     "stored squares": (spec(running(np.square, same, np.square), w=WINDOW), 0, 100 * 2048**2),
+    "a block's total": (block(up_to(200), always), -2048 * 199, 2047 * 199),
+    "a block by modulo": (block(modulo, always), -2048 * (LONG - 1), 2047 * (LONG - 1)),
+    "a block counted down": (block(down_by_two, always), -2048 * LONG, 2047 * LONG),
     "ring": (spec(ring(0), w=np.zeros(64), k=0), -64 * 2048, 64 * 2047),
     "double pole": (spec(pan_tompkins, w=np.zeros(13), old=0.0), -36 * 2048, 36 * 2047),
     "zero upstream": (spec(blocked_then_summed, high=0.0, last=0.0), -8192, 8188),
@@ -136,6 +170,8 @@ GROWING = {
     "overshooting lag": becomes(lambda t, x, a: t + 2.5 * a * (x - t), inputs=GAIN),
     "leaks too little": spec(running(same, lambda x: 0.999 * x), w=WINDOW),
     "another function": spec(running(np.square, np.abs), w=WINDOW),
+    "a block that may not be reset": block(up_to(200), lambda complete, x: complete & (x > 0)),
+    "a block whose counter may wait": block(while_positive, always),
     "another place": spec(ring(1), w=np.zeros(64), k=0),
     "double pole, off rest": spec(pan_tompkins, w=np.zeros(13), old=1.0),
 }

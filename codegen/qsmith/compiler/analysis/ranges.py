@@ -7,6 +7,7 @@ import math
 from collections.abc import Mapping
 
 from qsmith.compiler.analysis.copies import copied_spans
+from qsmith.compiler.analysis.counted_totals import counted_spans
 from qsmith.compiler.analysis.forms import ONE, Cell, state_symbol
 from qsmith.compiler.analysis.guide import Ranges, coarse
 from qsmith.compiler.analysis.induction import inductive_spans
@@ -14,7 +15,7 @@ from qsmith.compiler.analysis.linear import Model, Row, free_states, model
 from qsmith.compiler.analysis.sweep import Assumptions, Sweep, variable_span
 from qsmith.compiler.ir import intervals
 from qsmith.compiler.ir.intervals import EVERYTHING, Interval
-from qsmith.compiler.ir.program import Node, Op, Program, Variable, repeats
+from qsmith.compiler.ir.program import Kind, Node, Op, Program, Variable, repeats
 
 _NOTHING = Assumptions()
 _MAX_REFINEMENTS = 12  # passes; every pass is sound, so stopping only leaves a range wider
@@ -46,6 +47,12 @@ def derive_ranges(program: Program, assumptions: Assumptions = _NOTHING) -> Rang
         kept := _inductive(program, assumptions, current, known, loose)
     ):
         before |= kept
+        current = model(program, assumptions, before)
+    # A loaded total need not match its counter, so no claim of an integer program rests on this.
+    is_real = any(port.kind is Kind.REAL for port in program.ports)
+    spans = {cell: intervals.meet(before[cell], s) for cell, s in state_spans(current).items()}
+    if is_real and (counted := counted_spans(program, assumptions, current, spans)):
+        before |= counted
         current = model(program, assumptions, before)
     if held := _self_bounded(program, assumptions, current):
         before |= held

@@ -43,6 +43,7 @@ class Assumptions:
     present: bool = False  # every optional input is there, and NAME_init gave the first state
     inactive: frozenset[Node] = frozenset()  # LIMITs that do nothing
     noisy: bool = False  # each real operation adds a noise symbol of its own
+    given: tuple[Node, float] | None = None  # a condition or a floor, and its value
 
 
 class Sweep:
@@ -154,7 +155,11 @@ class Sweep:
         return Abstract(form, intervals.weighted(((w, arg.span) for w, arg in terms), 0.0))
 
     def _evaluate(self, node: Node, args: list[Abstract]) -> Abstract:
-        op = node.op
+        op, given = node.op, self.assumptions.given
+        if given and node is given[0]:
+            return exactly(given[1])
+        if given and node.free and op in (Op.MIN, Op.MAX):  # a remainder's ends, which never act
+            return Abstract(args[0].form, op.bounds([arg.span for arg in args]))
         if op is Op.LOAD:
             return self._load(node, args)
         if op is Op.STORE:
@@ -184,7 +189,7 @@ class Sweep:
         if is_table or not op.real or any(n.kind is Kind.SCALED for n in (node, *node.args)):
             return self._opaque(node, _own_span(node.kind, node.lo, node.hi), args)
         spans = [arg.span for arg in args]
-        if node.site is not None or node.free:  # rounding may tip one on the edge of its range
+        if node.site is not None or (node.free and not given):  # rounding may tip one on its edge
             spans = [arg.span if arg.known else _blurred(arg.span) for arg in args]
         through = op.passes_through(spans)
         if through is not None:
