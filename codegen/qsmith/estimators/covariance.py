@@ -160,10 +160,11 @@ class Factors:
         weighted = self._s.D * (vector + vector @ self._upper)
         return weighted + self._upper @ weighted
 
-    def along(self, h: Any) -> Any:
-        """h @ P @ h, the variance of h @ x."""
+    def along(self, h: Any, variance: Any = 0.0) -> Any:
+        """h @ P @ h, the variance of h @ x, plus that of its noise. An update shares the work."""
         f = h + h @ self._upper
-        return (self._s.D * f) @ f
+        weighted = self._s.D * f
+        return sum(weighted * f, variance) if self._is_small else variance + weighted @ f
 
     def matrix(self) -> Any:
         upper = self._upper + np.eye(self._size)

@@ -108,7 +108,7 @@ def _step(model: Nonlinear, most: float | None, gives_nis: bool) -> Callable[...
             row = whitened_row(whitening[i], used)
             h, noise = row[:-1] @ H, np.atleast_1d(given["R"])[i] if "R" in given else row[-1]
             news = row[:-1] @ innovation - h @ change
-            spread = s.P.along(h) + noise if gives_nis or most else 1.0
+            spread = s.P.along(h, noise) if gives_nis or most else 1.0
 
             def update() -> None:
                 change[:] = change + s.P.update(h, noise) * news
