@@ -58,11 +58,9 @@ def test_a_sum_of_a_wide_term_and_one_with_an_exponent_keeps_its_digits_as_it_ne
     def share(s, x, y):
         s.east, s.north = np.clip([0.9 * s.east + x, 0.9 * s.north + y], -1000, 1000)
         own = s.east * s.east
-        return {"share": own / (own + s.north * s.north / (50 + x * x / 1e6))}
+        return {"share": own / (own + s.north * s.north / (1 + x * x / 1e6))}
 
-    assert (
-        widest_errors(share, APPROACH, avoids_exponents=False, prefers_exponents=True).max() < 1e-5
-    )
+    assert widest_errors(share, APPROACH, avoids_exponents=False).max() < 1e-5
 
 
 def test_a_long_product_reaches_a_static_state_with_all_its_bits():
