@@ -13,7 +13,9 @@ from qsmith.compiler.analysis.simulation import MEASURES, Twin
 from qsmith.compiler.formats import survey
 from qsmith.compiler.ir.program import Kind, Op, Role
 from qsmith.compiler.real_program import real_program
+from qsmith.cost.worst_case import worst_case
 from qsmith.run.host.trials import HOST
+from qsmith.targets import get_target
 
 UNIT = qs.Signal(-1, 1, resolution=2**-10)
 
@@ -132,3 +134,71 @@ def test_the_peak_of_a_magnitude_is_held_without_exponents():
     x, y = np.random.default_rng(0).integers(-1024, 1025, (2, 400)) / 1024 * (np.arange(400) < 99)
     expected = itertools.accumulate(np.hypot(x, y), lambda peak, new: max(0.99 * peak, new))
     assert_allclose(hold.run({"x": x, "y": y})["peak"], list(expected), atol=2e-3)
+
+
+def shipped(estimator):
+    return estimator.build().lowered.shipped
+
+
+def test_a_result_that_is_held_by_np_where_costs_nothing_between_blocks():
+    @qs.estimator(inputs={"x": UNIT}, state={"n": 0, "sum": 0.0, "rms": 0.0}, tolerance={"y": 1e-3})
+    def block(s, x):
+        s.n += 1
+        s.sum += x * x
+        done = s.n == 64
+        s.rms = np.where(done, np.sqrt(s.sum / 64), s.rms)
+        s.sum, s.n = np.where(done, 0, s.sum), np.where(done, 0, s.n)
+        return {"y": s.rms}
+
+    (branch,) = (node for node in shipped(block).body if node.op is Op.IF)
+    assert all(node.kind is not Kind.SCALED for node in (*shipped(block).body, *branch.blocks[1]))
+    assert not any(x.is_wide for x in shipped(block).nodes() if x.kind is Kind.INTEGER)
+    x = np.random.default_rng(0).integers(-1024, 1025, (5, 64)) / 1024
+    x[2] = 1
+    assert_allclose(block.run({"x": x.ravel()})["y"][63::64], np.sqrt((x**2).mean(1)), atol=1e-3)
+
+
+def test_a_quotient_by_a_root_takes_one_kernel_and_is_proved():
+    vector = qs.Signal(-2048, 2047, resolution=1, shape=2)
+
+    @qs.estimator(inputs={"m": vector}, tolerance={"unit": 1e-3})
+    def direction(_, m):
+        return {"unit": m / np.sqrt(m @ m + 1)}
+
+    found = {node.op for node in shipped(direction).nodes()}
+    assert Op.SCALED_INVERSE_ROOT in found and not found & {Op.SCALED_SQRT, Op.SCALED_RECIPROCAL}
+    rng = np.random.default_rng(0)
+    m = rng.integers(-2048, 2048, (4000, 2)) >> rng.integers(0, 12, (4000, 1))
+    errors = abs(direction.run({"m": m})["unit"] - m / np.sqrt((m * m).sum(1, keepdims=True) + 1))
+    assert errors.max() <= direction.build().accuracy["unit"].proved.max() <= 1e-3
+
+
+def test_a_zero_vector_has_no_direction():
+    @qs.estimator(inputs={"x": UNIT, "y": UNIT}, tolerance={"cosine": 1e-3})
+    def direction(_, x, y):
+        return {"cosine": x / np.hypot(x, y)}
+
+    result = direction.run({"x": [0.75, 0.0], "y": [-1.0, 0.0]})
+    assert result["cosine"][0] == pytest.approx(0.6, abs=1e-3)
+    assert list(result.flags) == [0, qs.Flag.DIVIDE_BY_ZERO]
+
+
+def test_the_root_of_an_odd_power_of_two_needs_no_product():
+    @qs.estimator(inputs={"x": qs.Signal(0, 8, resolution=2**-11)}, tolerance={"y": 1e-5})
+    def root(_, x):
+        return {"y": np.sqrt(x), "z": x + 0.5}
+
+    assert Op.SCALED_MUL not in {node.op for node in shipped(root).nodes()}
+    x = np.arange(16385) / 2048
+    assert_allclose(root.run({"x": x})["y"], np.sqrt(x), rtol=0, atol=1e-5)
+
+
+@pytest.mark.parametrize("signal", [qs.Signal(1, 65535, resolution=1), qs.Integer(np.uint32)])
+def test_a_division_of_whole_numbers_has_a_bound_on_its_time(signal):
+    @qs.estimator(inputs={"ticks": signal})
+    def speed(_, ticks):
+        return {"rpm": 60_000_000 // ticks}
+
+    ticks = np.array([1, 2, 3, 255, 256, 257, 60_000, 65_535])
+    assert list(speed.run({"ticks": ticks}, "cortex-m0")["rpm"]) == list(60_000_000 // ticks)
+    assert worst_case(speed.build().module, get_target("cortex-m0")).instructions < 120

@@ -177,6 +177,7 @@ TESTED = {
     "mul_wide_short": (Op.MUL, short_product),
     "low_bits64": (Op.LOW_BITS, lambda rng: (rng.randint(33, 62), integer(rng, 2**62))),
     "signed_bits64": (Op.SIGNED_BITS, lambda rng: (rng.randint(33, 62), integer(rng, 2**62))),
+    "scaled_inverse_root": (Op.SCALED_INVERSE_ROOT, with_exponents(1)),
     "scaled_sqrt_fine": (Op.SCALED_SQRT, lambda rng: (Care.FINE, scaled(rng))),
     "long_add_scaled": (Op.LONG_ADD_SCALED, long_and_scaled),
     "pair_dot": (Op.PAIR_DOT, plain(3, INT32_MAX)),
@@ -324,7 +325,7 @@ def kernel_source(target, kernels=None, inline="K_INLINE"):
     }
     parts = [
         render(f"c/{part}.c.j2", target=get_target(target), **values)
-        for part in ("avr", "fixed", "limits", "products", "scaled", "long", "paired", "integer")
+        for part in "avr fixed limits products division scaled long paired integer".split()
     ]
     return "\n".join([_NARROW if get_target(target).exponent_of_zero else _PACKED, *parts])
 
@@ -579,6 +580,33 @@ def test_a_product_of_bytes_that_loses_a_carry_is_caught():
 def test_a_kernel_that_truncates_is_caught(tmp_path):
     source = kernel_source("cortex-m0").replace("(x >> (shift - 1)) + 1)", "(x >> (shift - 1)))")
     assert "round" in {name for name, *_ in mismatches(source, tmp_path)}
+
+
+EVERY_INVERSE = """
+int main(void) {
+    unsigned long wrong = 0;
+    for (uint32_t high = 0x8000; high < 0x10000; high++) for (int down = 0; down < 32; down++) {
+        const uint32_t divisors[] = {(high << 16) >> down, ((high << 16) | 0xFFFF) >> down};
+        for (int i = 0; i < 2; i++) {
+            const uint32_t b = divisors[i], top = UINT32_MAX / b * b;
+            const uint32_t dividends[] = {UINT32_MAX, top, top - 1u, b, b - 1u, 0xFFFF0000u};
+            for (int j = 0; j < 6; j++) {
+                wrong += k_divide_by_inverse(dividends[j], b) != dividends[j] / b;
+            }
+        }
+    }
+    printf("%lu", wrong);
+    return 0;
+}"""
+
+
+def test_a_division_by_the_inverse_is_exact_at_the_ends_of_every_first_guess(tmp_path):
+    source = (
+        f"#include <stdio.h>\n{_TYPES}\n{kernel_source('cortex-m0', ['divide'])}{EVERY_INVERSE}"
+    )
+    assert run_program({}, source, tmp_path, ["-O2", "-w"]) == "0"
+    too_large = source.replace("guess -= 2u", "guess -= 1u")
+    assert run_program({}, too_large, tmp_path, ["-O2", "-w"]) != "0"
 
 
 def test_every_kernel_is_tested_itself_or_through_another():

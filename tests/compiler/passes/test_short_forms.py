@@ -1,4 +1,4 @@
-"""Pairs of operations on 64 bits that become one. None changes a bit."""
+"""Operations that become shorter ones. None changes a bit."""
 
 import dataclasses
 
@@ -62,6 +62,22 @@ def test_two_operations_become_one_with_the_same_result(most, result, statement,
     for run in runs:
         run.step({x: [value]})
     assert runs[0].memory[y] == runs[1].memory[y]
+
+
+@pytest.mark.parametrize(("offset", "multiples"), [(50, "0, 80"), (0, "-80, 0"), (130, "80, 160")])
+def test_a_remainder_within_two_periods_is_a_comparison(offset, multiples):
+    def remainder(builder, x):
+        count = builder.sum([(1, x)], offset)
+        return builder.sum([(1, count), (-80, builder.divided(count, builder.constant(80)))])
+
+    program = program_of(45, remainder)
+    short = verified(with_short_forms(program, 32, {}), "shortening", is_integer=True)
+    (choice,) = (line for line in program_text(short).splitlines() if "select" in line)
+    assert choice.endswith(multiples) and "divide" not in program_text(short)
+    (x, y), run = program.ports, Interpreter(short)
+    for value in range(-45, 46):
+        run.step({x: [value]})
+        assert run.memory[y] == [(value + offset) % 80]
 
 
 def test_a_product_that_is_also_needed_whole_is_not_made_twice():

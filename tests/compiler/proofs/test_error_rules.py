@@ -57,7 +57,7 @@ ROUNDING_RULES = [
 
 def test_every_rule_is_tried_here():
     tried = {rule[0] for rule in (*SCALED_RULES, *ROUNDING_RULES)}
-    tried |= {Op.TO_SCALED, Op.SCALED_RECIPROCAL, Op.SCALED_SQRT}
+    tried |= {Op.TO_SCALED, Op.SCALED_RECIPROCAL, Op.SCALED_SQRT, Op.SCALED_INVERSE_ROOT}
     assert tried == {
         op for op in OPERATIONS.values() if op.rounding or op.error or op.relative_error
     }
@@ -121,6 +121,18 @@ def test_a_root_is_within_its_rule_for_every_mantissa(care):
             exact = math.sqrt(math.ldexp(m, exponent - POINT))
             worst = max(worst, abs(math.ldexp(root, power - POINT) / exact - 1))
     assert worst + 5 * 2.0**-29 <= min(map(abs, Op.SCALED_SQRT.relative_error(0)))
+
+
+def test_an_inverse_root_is_within_its_rule_for_every_mantissa():
+    """Between the ends of a first guess, a Newton step's error is at most the larger of theirs."""
+    worst = 0
+    for exponent, bits in ((0, 14), (1, 15)):
+        for m in ends_of_each_guess(bits):
+            inverse, power = Op.SCALED_INVERSE_ROOT.value(0, (m, exponent))
+            exact = 1 / math.sqrt(math.ldexp(m, exponent - POINT))
+            worst = max(worst, abs(math.ldexp(inverse, power - POINT) / exact - 1))
+    # Its three truncations come to under 4 parts in 2^29, at the ends and between them.
+    assert worst + 8 * 2.0**-29 <= min(map(abs, Op.SCALED_INVERSE_ROOT.relative_error(0)))
 
 
 def test_a_fine_root_is_good_to_its_last_bit_which_is_well_within_the_rule():

@@ -56,6 +56,7 @@ class Dialect:
     """What all share. `kernels` counts the calls to each helper function."""
 
     own_names: tuple[str, ...] = ()  # of the variables that it declares in a function
+    divides_by_inverse = False
 
     def __init__(self, prefix: str) -> None:
         self.prefix = prefix
@@ -165,7 +166,7 @@ class Dialect:
 class Integers(Dialect):
     def __init__(self, prefix: str, costs: Costs) -> None:
         super().__init__(prefix)
-        self.costs = costs
+        self.costs, self.divides_by_inverse = costs, costs.divides_by_inverse
 
     def _can_add_half(self, rounding: Node) -> bool:
         """Whether it is quickest to add a half first, and that cannot overflow."""

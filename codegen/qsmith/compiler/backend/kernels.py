@@ -27,6 +27,7 @@ _HELPERS = (
     + short("down_narrow", "high_word down")
     + tuple(short(f"{name}_at", f"{name} get")[0] for name in _TAKING_SLOTS)
     + called("times")
+    + called("divide_by_inverse", "factor")
     + inlined("shift")
     + inlined("mul_mantissas", "add_rounded factor")
     + inlined("mul_mantissas_rough", "factor")
@@ -43,7 +44,7 @@ _BYTEWISE = {
     "round shift mul scaled_mul_short scaled_add scaled_add_loose scaled_add_rough": "down",
     "signed_bits": "down up",
     "mul_saturated": "down down_bits up",
-    "scaled_sqrt scaled_sqrt_fine": "down down_bits up",
+    "scaled_sqrt scaled_sqrt_fine scaled_inverse_root": "down down_bits up",
     "scaled_reciprocal scaled_reciprocal_rough scaled_reciprocal_short": "down down_bits up",
     "shift": "round",
     "to_scaled64 round_narrow": "high_word",
@@ -58,6 +59,12 @@ _BY_BYTE_PRODUCTS = {
 _BY_HALVES = {
     "mul_long": "round add_rounded factor",
     "scaled_times": "round add_rounded shift mantissa exponent",
+}
+# And what they call to divide on such a core.
+_BY_INVERSE = {
+    "divide floor_divide_i32 floor_divide_u32": "divide_by_inverse",
+    "remainder_i32": "floor_divide_i32",
+    "remainder_u32": "floor_divide_u32",
 }
 _OFTEN = 3  # calls; with two, passing the arguments takes about the flash that one copy saves
 # A call takes about 3 instructions more than a copy, and 16 bytes less, which are worth one.
@@ -80,6 +87,7 @@ def _callees(name: str, costs: Costs | None) -> list[str]:
     if costs is None:
         return list(callees)
     tables = [_BYTEWISE] * (costs.word_bits == 8) + [_BY_BYTE_PRODUCTS] * costs.multiplies_bytes
+    tables += [_BY_INVERSE] * costs.divides_by_inverse
     more = (x for table in tables for names, x in table.items() if name in names.split())
     callees = (*callees, *" ".join(more).split())
     if costs.multiplies_halves and name in _BY_HALVES:

@@ -103,6 +103,8 @@ def operation(
     if op is Op.INVERT:
         inverse = Expression(f"~{args[0].within(Binding.ATOM)}", Binding.UNARY)
         return _typed(inverse, dtype, dtype.is_signed)
+    if op in (Op.FLOOR_DIVIDE, Op.REMAINDER) and dialect.divides_by_inverse and dtype.bits < 64:
+        flag = flag or ("&flags", "0")  # C's own operator would call a slower routine
     if flag or not op.infix:
         sign = "i" if dtype.is_signed or dtype.bits < 32 else "u"
         kernel = f"{op.name.lower()}_{sign}{max(dtype.bits, 32)}"

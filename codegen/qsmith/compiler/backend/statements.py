@@ -35,6 +35,7 @@ from qsmith.language.source import Source
 _MAX_INLINE = 76  # characters; a longer expression gets a name, so that its user fits a line
 _MAX_HEADING = 280  # characters of a spec line that are quoted: about three lines
 _INDENT = "    "
+_INVERSES = (Op.SCALED_RECIPROCAL, Op.SCALED_INVERSE_ROOT)
 
 
 def _element(variable: Variable) -> str:
@@ -242,7 +243,7 @@ class Printer:
             return name + ("_present" if node.op is Op.PRESENT else "_old" * (origin is node))
         known = self.expressions.get(node.args[0])
         # Other lines may share an inverse that this line only needed on the way to its result.
-        is_means = node.op is Op.SCALED_RECIPROCAL and any(
+        is_means = node.op in _INVERSES and any(
             user.source == node.source for user in self.users[node]
         )
         if node.op.suffix or is_means:
@@ -257,7 +258,7 @@ class Printer:
 
     def _flag(self, node: Node) -> list[str]:
         if not node.flag:
-            return ["&flags", "0"] * (node.op is Op.SCALED_RECIPROCAL)  # its kernel takes them
+            return ["&flags", "0"] * (node.op in _INVERSES)  # their kernels take them
         word = "flags"
         if node in self.guards:
             word = self._pending[node] = self.names.claim("if_used")

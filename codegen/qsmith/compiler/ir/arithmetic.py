@@ -173,17 +173,14 @@ def scaled_sqrt(a: Pair, care: int = Care.FULL) -> Pair:
     """The inverse root in 16 bits, and then a Newton step on the root, or if fine, two."""
     if a[0] <= 0:
         return ZERO
-    square, exponent = (a[0] << 1, a[1] - 1) if a[1] & 1 else (a[0] << 2, a[1] - 2)
+    square, exponent = _halved(a)
     high = square >> 16
     if care == Care.TABLE:
         inverse = _between(INVERSE_ROOTS, high - 2**14)
         root = high * inverse >> 15
         root = (root << 14) + ((square - root * root) * inverse >> 18)
-        return min(max(root, 2**29), 2**30 - 1), exponent // 2 + 1
-    # 2^22 / sqrt(high), by the parabola with the least relative error
-    inverse = 43759 - (high * (53827 - (high * 26846 >> 16)) >> 16)
-    for _ in range(2):
-        inverse = inverse * ((3 << 29) - high * (inverse * inverse >> 15) >> 15) >> 15
+        return min(max(root, 2**29), 2**30 - 1), exponent
+    inverse = _short_inverse_root(high)
     guess = (high * inverse >> 14) + 3  # which all the truncation has left about so short
     residual = square - guess * guess
     step = (residual >> 4) * inverse >> 13
@@ -191,7 +188,32 @@ def scaled_sqrt(a: Pair, care: int = Care.FULL) -> Pair:
     if care == Care.FINE:
         rest = (residual << 14) - 2 * guess * step - (step >> 7) ** 2
         root += round_shift((rest >> 8) * inverse, 23)
-    return min(max(root, 2**29), 2**30 - 1), exponent // 2 + 1
+    return min(max(root, 2**29), 2**30 - 1), exponent
+
+
+def scaled_inverse_root(a: Pair) -> Pair:
+    """In 16 bits, and then a Newton step on the whole mantissa."""
+    if a[0] <= 0:
+        return ZERO
+    square, exponent = _halved(a)
+    inverse = _short_inverse_root(square >> 16)
+    residual = 2**42 - (square * inverse >> 18) * inverse
+    return min(
+        max((inverse << 15) + ((residual >> 14) * inverse >> 14), 2**29), 2**30 - 1
+    ), 1 - exponent
+
+
+def _halved(a: Pair) -> tuple[int, int]:
+    """A mantissa of 31 or 32 bits whose exponent is even, and the exponent of the root."""
+    return a[0] << 2 - (a[1] & 1), a[1] + 1 >> 1
+
+
+def _short_inverse_root(high: int) -> int:
+    """2^22 / sqrt(high), from the parabola with the least relative error."""
+    inverse = 43759 - (high * (53827 - (high * 26846 >> 16)) >> 16)
+    for _ in range(2):
+        inverse = inverse * ((3 << 29) - high * (inverse * inverse >> 15) >> 15) >> 15
+    return inverse
 
 
 def scaled_limit(a: Pair, lo: Pair, hi: Pair) -> tuple[Pair, bool]:

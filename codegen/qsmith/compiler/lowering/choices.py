@@ -35,6 +35,7 @@ def lower_choice(cx: Context, node: Node, home: Variable | None) -> Number:
     spans = [cx.number(arg).span for arg in args if _is_fixed(cx, arg)]  # type: ignore[union-attr]
     if len(spans) < len(args):
         static = _static_clip(cx, node, home) or _static_extreme(cx, node, home)
+        static = static or _static_hold(cx, node, home)
         return static or _scaled_choice(cx, node, args, home)
     size = intervals.magnitude(intervals.hull(*spans))
     loss = cx.weight(node).absolute * fit(size, 1.0) * (not cx.is_exact(node))
@@ -145,6 +146,19 @@ def _static_extreme(cx: Context, node: Node, home: Variable | None) -> Fixed | N
     if not math.isfinite(size) or not (unit := _static_unit(cx, node, size, home)):
         return None
     return Fixed(cx.builder.apply(node.op, *(_counts(cx, x, unit, node) for x in node.args)), unit)
+
+
+def _static_hold(cx: Context, node: Node, home: Variable | None) -> Fixed | None:
+    """Where a static state keeps its value or takes a new one, only the new one is converted."""
+    if node.op is not Op.SELECT or home is None or not (reach := cx.reach(node)):
+        return None
+    values, most = [cx.number(x) for x in node.args[1:]], WIDE if home.is_wide else WORD
+    is_held = any(isinstance(x, Fixed) and x.node.variable is home for x in values)
+    if not is_held or reach.magnitude > most * home.unit:
+        return None
+    arms = (x if isinstance(x, Fixed) else cx.in_range(x, home.unit, node, reach) for x in values)
+    chosen = cx.builder.apply(Op.SELECT, cx.condition(node.args[0]), *(x.node for x in arms))
+    return Fixed(chosen, home.unit)
 
 
 def _static_unit(cx: Context, node: Node, size: float, home: Variable | None) -> float | None:

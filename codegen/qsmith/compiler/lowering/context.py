@@ -199,6 +199,10 @@ class Context(Prices):
             if is_coarser and not reach.derived and reach.magnitude > _MANY_COUNTS * value.unit:
                 value = self.confined(value, key, reach)  # first, so that the shift cannot overflow
             return self.confined(self.in_units(value, unit, key), key, reach)
+        is_cheap = self.weight(key).absolute * unit < self.costs.wide_round
+        if (SATURATED - 1) * unit <= reach.magnitude < (SATURATED - 1) * 2 * unit and is_cheap:
+            coarser = self.in_range(value, 2 * unit, key, reach)  # since 30 bits are quickest
+            return self.in_units(coarser, unit, key)
         if reach.magnitude >= (SATURATED - 1) * unit:
             fixed = Fixed(self._wide_counts(value, unit), unit)
         else:

@@ -22,10 +22,12 @@ class Costs(InstructionCosts):
         self.has_multiplier = target.has_multiplier
         self.multiplies_bytes = target.word_bits == 8 and target.has_multiplier
         self.multiplies_halves = target.has_multiplier and not target.wide_multiply
+        self.divides_by_inverse = self.multiplies_halves and not target.divide
         self.multiplies_words = target.wide_multiply and target.word_bits == 32
         self.most_exponent, self.exponent_of_zero = target.most_exponent, target.exponent_of_zero
         self.multiplies_pairs, self.most_added = target.multiplies_pairs, target.most_added
         self.fine_root: int = 3 * self.multiply + 2 * self.round  # more than a plain one
+        self.by_inverse: int = self.to_scaled + self.scaled_reciprocal  # an exact division
         self.long_mul: float = (
             6 * self.wide_round
             if self.multiplies_words

@@ -33,6 +33,18 @@ from qsmith.language.source import Source
 _LOST_BITS = {Care.THREE_BYTES: 10, Care.FOUR_BYTES: 2}  # of a product of mantissas
 _SPARE_HALF = 16  # bits, from which half a mantissa will do; with 14, real logs lost their margin
 
+_KEEPING_SIGN = (
+    Op.TO_SCALED,
+    Op.SCALED_SHIFT,
+    Op.SCALED_NORMALISE,
+    Op.SCALED_HOLD,
+    Op.SELECT,
+    Op.SCALED_MUL,
+    Op.SCALED_ADD,
+    Op.SCALED_RECIPROCAL,
+)
+_DEEPEST = 6  # operations back, to find a sign; each may double the work
+
 
 @dataclasses.dataclass(frozen=True)
 class Roundings:
@@ -168,6 +180,8 @@ class IntegerBuilder(Builder):
             return self.bounded(Op.DIVIDE, x, by)
         if divisor.bit_count() == 1:
             return self.floored(x, divisor.bit_length() - 1)
+        if ends[1] - ends[0] == 1:  # which `passes.short_forms` makes a comparison
+            return self.bounded(Op.DIVIDE, x, by)
         rest = self.sum([(1, x)], -ends[0] * divisor * (x.lo < 0))
         most = int(rest.hi)
         # Granlund and Montgomery: a reciprocal that is rounded up by little enough is exact.
@@ -226,6 +240,8 @@ class IntegerBuilder(Builder):
                 self.scaled(op, inner.args[0], value=value + int(inner.number)) if value else inner
             )
         args = tuple(map(self._best_known, args))
+        if op is Op.SCALED_NORMALISE and not args[0].slack:
+            return args[0]
         while op is Op.SCALED_MUL and args[0].slack + args[1].slack >= max(self.slack, 1):
             args = tuple(
                 self._normal(x) if x.slack == max(y.slack for y in args) else x for x in args
@@ -240,6 +256,8 @@ class IntegerBuilder(Builder):
                 result = op.value(value, *numbers)
                 return self.constant(normalised(*result) if isinstance(result, tuple) else result)
         lo, hi = op.bounds([_nonzero_exponents(arg) for arg in args], value)
+        if op in (Op.TO_FIXED, Op.TO_WIDE) and _is_never_negative(args[0]):
+            lo = 0
         if not op.integer.endswith("s"):
             kind = Kind.BOOL if op.is_condition else Kind.INTEGER
             return self.share(op, kind, args, value=value, lo=lo, hi=hi)
@@ -319,6 +337,17 @@ class IntegerBuilder(Builder):
         if in_range and x.op is not Op.SCALED_SHIFT:  # a shift would let a zero's exponent drift
             return x
         return self.scaled(Op.SCALED_HOLD, x, flag=Flag.OVERFLOW)
+
+
+def _is_never_negative(x: Node, depth: int = _DEEPEST) -> bool:
+    if x.kind is Kind.INTEGER or isinstance(x.value, tuple):
+        return bool((x.value[0] if isinstance(x.value, tuple) else x.lo) >= 0)
+    if x.op in (Op.SCALED_SQRT, Op.SCALED_INVERSE_ROOT):
+        return True
+    parts = (arg for arg in x.args if arg.kind is not Kind.BOOL)
+    return (
+        depth > 0 and x.op in _KEEPING_SIGN and all(_is_never_negative(p, depth - 1) for p in parts)
+    )
 
 
 def _as_multiple(weight: float, x: Node) -> tuple[float, Node]:

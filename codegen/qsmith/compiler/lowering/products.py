@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from qsmith.compiler.ir.arithmetic import WIDE, WORD, Care
+from qsmith.compiler.ir.intervals import EVERYTHING
 from qsmith.compiler.ir.program import Node, Op
 from qsmith.compiler.lowering.context import Context
 from qsmith.compiler.lowering.numbers import (
@@ -116,14 +117,38 @@ def _factor(cx: Context, value: Number, price: float) -> Number:
 
 
 def lower_root(cx: Context, node: Node) -> Number:
-    builder, value = cx.builder, cx.as_scaled(cx.number(node.args[0]))
+    builder, (arg,) = cx.builder, node.args
+    if _is_inverse_root(cx, node):
+        square, unit = _radicand(cx, arg)
+        inverse = builder.scaled(Op.SCALED_INVERSE_ROOT, square, flag=node.flag)
+        return settled(cx, node, Scaled(inverse, 1 / unit))
     if node.op is Op.RECIPROCAL:
+        value = cx.as_scaled(cx.number(arg))
         inverse = builder.scaled(Op.SCALED_RECIPROCAL, value.node, flag=node.flag)
         return settled(cx, node, Scaled(inverse, 1 / value.unit))
     extra = cx.costs.fine_root + cx.costs.scaled_sqrt * cx.costs.multiplies_bytes  # it has no table
     care = Care.FINE if cx.weight(node).relative * _ROOT_ERROR > extra else Care.FULL
-    root = builder.scaled(Op.SCALED_SQRT, value.node, value=care, flag=node.flag)
-    return settled(cx, node, Scaled(root, math.sqrt(value.unit)))
+    square, unit = _radicand(cx, node)
+    root = builder.scaled(Op.SCALED_SQRT, square, value=care, flag=node.flag)
+    return settled(cx, node, Scaled(root, unit))
+
+
+def _radicand(cx: Context, root: Node) -> tuple[Node, float]:
+    """And its root's unit, which a shift can keep from being off by a factor of √2."""
+    value = cx.as_scaled(cx.number(root.args[0]))
+    is_odd = shift_between(math.sqrt(2 * value.unit) / cx.scales.bases[root]) is not None
+    unit = value.unit * (1 + is_odd)
+    return cx.scaled_in(value, unit), math.sqrt(unit)
+
+
+def _is_inverse_root(cx: Context, node: Node) -> bool:
+    """Whether to save a root that is only divided by. It would raise no flag of its own."""
+    (root,) = node.args
+    if (node.op, root.op) != (Op.RECIPROCAL, Op.SQRT) or cx.users[root] != [node]:
+        return False
+    is_defined = cx.guide.derived.get(root.args[0], EVERYTHING)[0] >= 0
+    is_enough = cx.weight(node).relative * _ROOT_ERROR < cx.costs.fine_root
+    return is_defined and is_enough and cx.costs.word_bits == 32 and root not in cx.longs
 
 
 def _deferred(cx: Context, node: Node, scaled: Number, fixed: Fixed) -> Number:

@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 import dataclasses
+from collections.abc import Sequence
 
 from qsmith.compiler.ir.arithmetic import MOST_FACTOR
-from qsmith.compiler.ir.copying import Copier, Origins
-from qsmith.compiler.ir.program import Node, Op, Program, users
+from qsmith.compiler.ir.copying import Copier, Origins, constant
+from qsmith.compiler.ir.program import Kind, Node, Op, Program, users
 from qsmith.compiler.ir.types import INT32
 
 _MASKS = {Op.SHIFT_DOWN: Op.LOW_BITS, Op.ROUND: Op.SIGNED_BITS}
 
 
 def with_short_forms(program: Program, word_bits: int, origins: Origins) -> Program:
-    if not any(node.op in _MASKS and node.args[0].is_wide for node in program.nodes()):
+    if not any(_is_a_step(x) or (x.op in _MASKS and x.args[0].is_wide) for x in program.nodes()):
         return program
     return dataclasses.replace(
         program, body=_Shortener(program, word_bits, origins).block(program.body)
@@ -26,13 +27,43 @@ class _Shortener(Copier):
         used = users(program.body)
         self._forms: dict[Node, Node] = {}
         self._absorbed: set[Node] = set()
+        self._multiples = {node: 1 for node in program.nodes() if _is_a_step(node)}
+        for node in self._multiples:
+            total, *others = used[node]
+            if total.op is Op.SUM and not others and not total.is_wide and not total.dtype:
+                self._multiples[node] = abs(int(total.weights[total.args.index(node)]))
+                weights = (
+                    w // self._multiples[x] if x is node else w for w, x in self._terms(total)
+                )
+                self._forms[total] = dataclasses.replace(total, weights=tuple(weights))
         for node in (node for node in program.nodes() if not node.dtype):
             if found := _mask(node, word_bits) or _rounded_product(node, used):
                 self._forms[node], inner = found
                 self._absorbed |= {inner} if used[inner] == [node] else set()
 
+    def _terms(self, total: Node) -> Sequence[tuple[float, Node]]:
+        return self._forms.get(total, total).terms
+
     def statement(self, node: Node) -> Node | None:
+        if node in self._multiples:
+            return self._compared(node, self._multiples[node])
         return None if node in self._absorbed else super().statement(self._forms.get(node, node))
+
+    def _compared(self, quotient: Node, times: int) -> Node:
+        x, divisor = quotient.args
+        edge, lo, hi = (
+            constant(int(n))
+            for n in (quotient.hi * divisor.number, quotient.lo * times, quotient.hi * times)
+        )
+        test = self.emit(Node(Op.LESS, Kind.BOOL, (self.get(x), edge), quotient.source, lo=0, hi=1))
+        return self.emit(
+            dataclasses.replace(quotient, op=Op.SELECT, args=(test, lo, hi), lo=lo.lo, hi=hi.hi)
+        )
+
+
+def _is_a_step(node: Node) -> bool:
+    """A quotient that takes only two values, as in a counter's `(n + 1) % 80`."""
+    return node.op is Op.DIVIDE and node.args[1].op is Op.CONST and node.hi - node.lo == 1
 
 
 def _mask(node: Node, word_bits: int) -> tuple[Node, Node] | None:

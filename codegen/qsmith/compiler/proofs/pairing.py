@@ -7,7 +7,7 @@ multiples of. Any pairing is sound, since all that differs is counted. A wrong o
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Hashable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from fractions import Fraction
 from typing import Any, NamedTuple
 
@@ -15,6 +15,7 @@ import numpy as np
 
 from qsmith.compiler.analysis.forms import Cell
 from qsmith.compiler.ir.arithmetic import MAX_EXPONENT
+from qsmith.compiler.ir.operations import Operation
 from qsmith.compiler.ir.program import Kind, Node, Op, Role
 from qsmith.compiler.proofs.forms import CONSTANT, Value, constant, proportion, weighted
 from qsmith.compiler.proofs.idioms import remainders
@@ -192,9 +193,12 @@ class Pairing(TablePairing):
         if op in (Op.LOW_BITS, Op.SIGNED_BITS):
             lo, hi = op.interval(node.own, None)
             return self._part(node, node, Span(lo, hi).times(2.0**-node.own))
-        rules = {
+        rules: dict[Operation, Callable[[Node, list[Value]], Value]] = {
             Op.SCALED_RECIPROCAL: self._reciprocal,
             Op.SCALED_SQRT: self._root,
+            Op.SCALED_INVERSE_ROOT: lambda *_: self._reciprocal(
+                (node, 0), [self._root(node, args)]
+            ),
             Op.SELECT: self._select,
             Op.CURVE: self._curve,
             Op.MANTISSA: self._mantissa,
@@ -241,8 +245,8 @@ class Pairing(TablePairing):
         moved = self._atom((node, "square"), error)
         return weighted([(1, self._multiple(atom, p * q, ZERO)), (1, moved)])
 
-    def _reciprocal(self, node: Node, args: list[Value]) -> Value:
-        atom, (p,), (s,), (d,) = self._partner(node, Op.RECIPROCAL, args)
+    def _reciprocal(self, key: Hashable, args: list[Value]) -> Value:
+        atom, (p,), (s,), (d,) = self._partner(key, Op.RECIPROCAL, args)
         value = self._multiple(atom, 1 / p, -d * (s.span.times(p) * args[0].span).inverse())
         return Value(value.form, value.error, value.span.meet(args[0].span.inverse()))
 

@@ -64,6 +64,8 @@ def _quotients(_: int, a: Interval, b: Interval) -> Interval:
 
 def _division_cost(costs: Costs, node: Node) -> float:
     words = 1 + any(arg.is_wide for arg in node.args)
+    if costs.divides_by_inverse and words == 1:
+        return costs.by_inverse
     passes = 1 if costs.divide and words == 1 else int(node.magnitude).bit_length()
     return costs.division_bit * passes * words
 

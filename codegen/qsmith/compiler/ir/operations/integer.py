@@ -127,6 +127,8 @@ def _product_cost(costs: Costs, node: Node) -> float:
 
 def _division_cost(costs: Costs, node: Node) -> float:
     bits = int(node.own.bits)
+    if costs.divides_by_inverse and bits < 64:
+        return costs.by_inverse
     return costs.wide_round if costs.divide and bits < 64 else costs.division_bit * bits / 2
 
 

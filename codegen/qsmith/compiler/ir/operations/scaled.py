@@ -216,6 +216,17 @@ class ScaledOperations:
         has_care=True,
         needs_normal=True,
     )
+    SCALED_INVERSE_ROOT = Operation(
+        integer="ss",
+        value=lambda _, a: arithmetic.scaled_inverse_root(a),
+        interval=lambda _, a: (-a[1] // 2 - 2, 3 - a[0] // 2),
+        fault=lambda a: bool(a[0] <= 0),
+        relative_error=lambda _: (-(2.0**-25), 2.0**-25),
+        kernels=called("scaled_inverse_root", f"pack factor {_PARTS}"),
+        cost="scaled_sqrt",
+        noun="inverse",
+        needs_normal=True,
+    )
     SCALED_LESS = Operation(
         integer="ssb",
         value=lambda _, a, b: arithmetic.scaled_less(a, b),
