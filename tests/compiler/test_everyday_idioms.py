@@ -202,3 +202,26 @@ def test_a_division_of_whole_numbers_has_a_bound_on_its_time(signal):
     ticks = np.array([1, 2, 3, 255, 256, 257, 60_000, 65_535])
     assert list(speed.run({"ticks": ticks}, "cortex-m0")["rpm"]) == list(60_000_000 // ticks)
     assert worst_case(speed.build().module, get_target("cortex-m0")).instructions < 120
+
+
+def test_a_loop_of_clamps_that_is_chaotic_under_noise_is_not_refused():
+    """A motion profile. Changing a limit by 10^-13 moves it by metres on a noisy target."""
+
+    @qs.estimator(
+        inputs={"target": qs.Signal(-1000, 1000, resolution=0.1)},
+        state={"place": qs.State(0.0, -2000, 2000), "speed": 0.0},
+        tolerance={"place": 0.05},
+    )
+    def profile(s, target):
+        wanted = np.clip(0.05 * (target - s.place), -3, 3)
+        s.speed = np.clip(s.speed + np.clip(wanted - s.speed, -0.1, 0.1), -3, 3)
+        s.place += s.speed
+        return {"place": s.place}
+
+    assert not profile.build().lowered.has_long
+    moves = {"target": np.repeat([900.0, -1000, -999.9, 0.3, 40], 900)}
+    ideal = profile.run(moves, "reference")["place"]
+    assert_allclose(profile.run(moves)["place"], ideal, rtol=0, atol=0.05)
+    noise = {"target": np.random.default_rng(0).integers(-10_000, 10_001, 20_000) / 10}
+    report = qs.check(profile, noise)
+    assert report.passed and "ill-conditioned" in str(report)

@@ -52,11 +52,12 @@ def state_dependent(program: Program) -> set[Key]:
     return reached(effects(program), set(program.variables(Role.STATE)))
 
 
-def magnifying(program: Program) -> tuple[set[Key], set[Key]]:
+def magnifying(program: Program, is_chaotic: bool = False) -> tuple[set[Key], set[Key]]:
     """All that follows a nonlinear operation on a state; and that part of it where the operation
     lies in a feedback loop, so that an error which it has magnified may stay for ever.
 
-    Sums, clamps and wraps magnify nothing, so a plain average or integrator is in neither.
+    Sums, clamps and wraps magnify nothing, so a plain average or integrator is in neither. But
+    switching between linear laws can, and counts in a program that is known to be chaotic.
     """
     links, evolving = effects(program), state_dependent(program)
     gaps = downstream(program, lambda node: node.op is Op.PRESENT)
@@ -64,6 +65,8 @@ def magnifying(program: Program) -> tuple[set[Key], set[Key]]:
     def magnifies(node: Node) -> bool:
         if evolving.isdisjoint(node.args):
             return False
+        if is_chaotic and (node.op.chooses or node.op in (Op.ABS, Op.WRAP)):
+            return True
         if node.op is Op.MUL:
             return not any(arg.variable and arg.target.role is Role.TABLE for arg in node.args)
         if node.op is Op.SELECT:  # a filter that coasts through a gap integrates its errors

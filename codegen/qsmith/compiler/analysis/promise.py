@@ -49,6 +49,7 @@ class Promise:
     # Whether to give up on a recording at its first doubtful step, even where no feedback keeps
     # the doubt alive. Only a spec that could not be built otherwise needs that.
     is_forgiving: bool = False
+    is_chaotic: bool = False  # its clamps and choices have been seen to magnify a tiny change
 
     def columns(self) -> Iterator[tuple[Criterion, slice]]:
         """Each output's place in a row of them all."""
@@ -82,7 +83,7 @@ class Exceptions:
 
     def __init__(self, twin: Twin, promise: Promise) -> None:
         self.twin, self.promise = twin, promise
-        follows, in_feedback = magnifying(twin.program)
+        follows, in_feedback = magnifying(twin.program, promise.is_chaotic)
         self.evolves = self._marked(state_dependent(twin.program))
         self.can_magnify, self.can_stay_lost = self._marked(follows), self._marked(in_feedback)
         self.per_usual = np.array([1 / promise.usual.get(node, np.inf) for node in twin.nodes])

@@ -27,6 +27,7 @@ _LEAST_LASTING = 1024  # steps; an error that outgrows its tolerance sooner is n
 _DRIFT_SPREAD = 4  # by which drift on other inputs may be faster than on those that measure it
 # Times a value's usual size, at which a guard acts: the loosest first. Any less is no divergence.
 _GUARDS = (2.0**24, 2.0**16, 2.0**12, 2.0**8, 2.0**6, 2.0**4)
+_FAINT = 2.0**-20  # of the usual dither; its sum over 10^7 steps is far under one usual draw
 _USUAL_QUANTILE = 0.9  # the largest value may itself be next to a pole
 
 
@@ -66,6 +67,7 @@ class Concessions:
         has_deviations = tuning.judge.referee.exceptions.has_deviations
         found = failures and (
             self._drifting(tuning, best, failures)
+            or self._chaotic(tuning, failures)
             or (relaxed if suffices and not has_deviations else None)
             or self._forgiving(tuning, best, failures)
             or (relaxed if suffices else None)
@@ -75,6 +77,17 @@ class Concessions:
         if not tuning.allows_long:
             return tuning.with_long_values()
         return self._guarded(tuning, failures)
+
+    def _chaotic(self, tuning: Tuning, failures: Sequence[Outcome]) -> Goals | None:
+        """A loop of clamps is ill-conditioned only if it magnifies what no sum could add up."""
+        twin, promise = tuning.written.twin, tuning.goals.promise
+        if magnifying(twin.program, True) == magnifying(twin.program, promise.is_chaotic):
+            return None
+        faint = dataclasses.replace(promise, is_chaotic=True, dither=_FAINT * promise.dither)
+        referees = [Referee(twin, x) for x in (faint, dataclasses.replace(faint, is_chaotic=False))]
+        counts = ([x.ill_conditioned_steps(o.case) for x in referees] for o in failures)
+        is_chaotic = any(with_clamps > without for with_clamps, without in counts)
+        return tuning.goals.promising(is_chaotic=True) if is_chaotic else None
 
     def _drifting(
         self, tuning: Tuning, best: Candidate, failures: Sequence[Outcome]
