@@ -209,6 +209,14 @@ def failed_claims(program: Program) -> list[Node]:
     return failed
 
 
+def may_fault(node: Node, ranges: Ranges) -> bool:
+    """A quotient, a root and a logarithm are defined for every positive number."""
+    lo, hi = ranges.get(node.args[0], EVERYTHING)
+    if node.op is Op.RECIPROCAL:
+        return lo <= 0 <= hi
+    return lo <= 0 or node.op not in (Op.SQRT, Op.CURVE)
+
+
 def limits(program: Program, flags: int) -> frozenset[Node]:
     return frozenset(n for n in program.nodes() if n.op is Op.LIMIT and n.flag & flags)
 

@@ -21,7 +21,7 @@ _BIT_COST = 2  # instructions, roughly, for a table to gain one bit
 _COARSEST = 2.0**-6  # of a curve's largest magnitude
 _DIRECT_RATIO = 64  # of largest to smallest, up to which exp and log need no exponent
 _TURN_BITS = 31  # the most that an angle has in 32 bits
-_ARGUMENT = 2**29  # the largest count that a table takes
+ARGUMENT = 2**29  # the largest count that a table takes
 
 
 def lower_curve(cx: Context, node: Node) -> Number:
@@ -53,7 +53,7 @@ def _uses(cx: Context, node: Node) -> list[Node]:
     return [n for n in cx.users if n.op is Op.CURVE and n.curve.table is node.curve.table]
 
 
-def _error(price: float, size: float) -> float:
+def wanted_error(price: float, size: float) -> float:
     wanted = min(max(_BIT_COST / (price + 1e-300), FINEST * size), _COARSEST * size)
     return fit(wanted, 1.0, 2)
 
@@ -81,9 +81,9 @@ def _direct(cx: Context, node: Node, curve: Curve, uses: list[Node]) -> Fixed:
     )
     span = span if span[0] < span[1] else (curve.lo, curve.hi)
     size = coarse(intervals.magnitude(curve.bounds(*span))) or 1.0
-    error = _error(max(cx.weight(use).of_rounding for use in uses), size)
+    error = wanted_error(max(cx.weight(use).of_rounding for use in uses), size)
     span = without_flat_ends(curve, *span, error / 64)
-    step = fit(intervals.magnitude(span), cx.scales.bases[uses[0].args[0]], _ARGUMENT)
+    step = fit(intervals.magnitude(span), cx.scales.bases[uses[0].args[0]], ARGUMENT)
     table = _table(cx, curve, span, step, cx.scales.bases[uses[0]], error)
     cx.charge(node, table.error)
     return Fixed(cx.builder.looked_up(table, _counts_within(cx, node, step, span)), table.unit)
@@ -106,8 +106,8 @@ def _in_turns(cx: Context, arg: Node, period: float, key: Node) -> tuple[Node, i
 
 def _periodic(cx: Context, node: Node) -> Fixed:
     builder, uses = cx.builder, _uses(cx, node)
-    error = _error(max(cx.weight(use).of_rounding for use in uses), 1.0)
-    step = 0.5 / _ARGUMENT
+    error = wanted_error(max(cx.weight(use).of_rounding for use in uses), 1.0)
+    step = 0.5 / ARGUMENT
     table = _table(cx, node.curve.table, (0, 0.5), step, cx.scales.bases[uses[0]], error)
     counts, bits = _in_turns(cx, node.args[0], 1.0, node.args[0])
     lagged = builder.sum([(1, counts)], -round(node.curve.lag * 2**bits))
@@ -125,12 +125,12 @@ def _exponential(cx: Context, node: Node) -> Number:
     builder, curve = cx.builder, node.curve
     lo, hi = (min(max(end, curve.lo), curve.hi) for end in _argument_span(cx, node))
     size = max(-lo, hi, 1.0)
-    step = fit(1.0 if _needs_64_bits(cx, node.args[0], size) else size, 1.0, _ARGUMENT)
+    step = fit(1.0 if _needs_64_bits(cx, node.args[0], size) else size, 1.0, ARGUMENT)
     bits = round(-math.log2(step))
     counts = _counts_within(cx, node, step, (lo, hi))
     counts = builder.clamped(counts, math.floor(lo / step), math.ceil(hi / step))
-    error = _error(max(cx.weight(use).relative for use in _uses(cx, node)), 1.0)
-    table = _table(cx, curve.table, (0, 1 - 1 / _ARGUMENT), 1 / _ARGUMENT, 1.0, error)
+    error = wanted_error(max(cx.weight(use).relative for use in _uses(cx, node)), 1.0)
+    table = _table(cx, curve.table, (0, 1 - 1 / ARGUMENT), 1 / ARGUMENT, 1.0, error)
     power = builder.looked_up(table, builder.shifted(builder.low_bits(counts, bits), 29 - bits))
     mantissa = builder.shifted(power, 29 + round(math.log2(table.unit)))
     packed = builder.scaled(
@@ -142,8 +142,8 @@ def _exponential(cx: Context, node: Node) -> Number:
 def _logarithm(cx: Context, node: Node) -> Fixed:
     builder, value = cx.builder, cx.as_scaled(cx.number(node.args[0]))
     mantissa, exponent = builder.parts(value.node)
-    error = _error(max(cx.weight(use).of_rounding for use in _uses(cx, node)), 1.0)
-    table = _table(cx, node.curve.table, (1, 2), 1 / _ARGUMENT, 1.0, error)
+    error = wanted_error(max(cx.weight(use).of_rounding for use in _uses(cx, node)), 1.0)
+    table = _table(cx, node.curve.table, (1, 2), 1 / ARGUMENT, 1.0, error)
     positive = builder.limit(mantissa, 2**29, SATURATED, Flag.DOMAIN)
     fraction = builder.looked_up(table, positive)
     offset = math.log2(value.unit) - 1

@@ -11,9 +11,9 @@ import math
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 
-from qsmith.compiler.analysis.guide import Guide, Ranges, Weight
+from qsmith.compiler.analysis.guide import Guide, Weight
 from qsmith.compiler.analysis.integrators import Integrator
-from qsmith.compiler.analysis.ranges import first_step_ranges
+from qsmith.compiler.analysis.ranges import first_step_ranges, may_fault
 from qsmith.compiler.ir import intervals
 from qsmith.compiler.ir.copying import Origins
 from qsmith.compiler.ir.entry_points import entry_inputs
@@ -26,6 +26,7 @@ from qsmith.compiler.lowering.curves import lower_curve, lower_wrap
 from qsmith.compiler.lowering.enclosures import lower_bound
 from qsmith.compiler.lowering.exact import lower_exactly
 from qsmith.compiler.lowering.exact_bounds import require_exact_bounds
+from qsmith.compiler.lowering.formulas import Formulas
 from qsmith.compiler.lowering.longs import (
     fit_to_store,
     is_long,
@@ -164,14 +165,6 @@ def _drifts(cx: Context, total: Integrator, formats: Mapping[Variable, Variable]
     return is_rounded or not all(math.isclose(n, round(n), rel_tol=1e-13) for n in counts)
 
 
-def _may_fault(node: Node, ranges: Ranges) -> bool:
-    """A quotient, a root and a logarithm are defined for every positive number."""
-    lo, hi = ranges.get(node.args[0], intervals.EVERYTHING)
-    if node.op is Op.RECIPROCAL:
-        return lo <= 0 <= hi
-    return lo <= 0 or node.op not in (Op.SQRT, Op.CURVE)
-
-
 def _lower_entry(
     spec: Spec,
     inputs: Mapping[str, Signal],
@@ -208,7 +201,7 @@ class _Lowering:
         self.spec, self.cx, self.builder = spec, cx, cx.builder
         self.formats, self.reaches = choose_storage(cx, program, inputs, given)
         self.outputs = Outputs(spec, program, cx)
-        self.faultless: set[Node] = set()
+        self.formulas, self.faultless = Formulas(cx, program), set[Node]()
         for table in program.variables(Role.TABLE):
             if table not in given and self.reaches.get(table) and table not in cx.scales.steps:
                 cx.charge(table, self.formats[table].unit / 2)
@@ -239,7 +232,9 @@ class _Lowering:
             else:
                 done = len(builder.statements)
                 cx.values[node] = self._number(node)
-                if node.flag and not _may_fault(node, cx.guide.derived):
+                if looked_up := self.formulas.instead(node, builder.statements[done:]):
+                    cx.values[node] = looked_up
+                if node.flag and not may_fault(node, cx.guide.derived):
                     self.faultless.update(builder.statements[done:])
 
     def _index(self, node: Node) -> Node | None:

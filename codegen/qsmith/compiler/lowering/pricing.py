@@ -126,11 +126,14 @@ class Prices:
         """Whether a value of this size would lose more in 32 bits than 64 cost."""
         return self.weight(key).absolute * size / WORD > WIDE_COST
 
+    def frequency(self, key: Key) -> float:
+        """How often its instructions count in a step. In a rare arm they cost only their flash."""
+        return self.runs.get(key, 1) * (RARE if key in self._seldom else 1)
+
     def _weight(self, key: Key) -> Weight:
         """The price of error in a value, in instructions."""
         given = self.guide.weights.get(key, Weight())
-        price = self.price / self.runs.get(key, 1)  # a weight is for all runs, and a cost for one
-        price /= RARE if key in self._seldom else 1  # its instructions cost only their flash
+        price = self.price / self.frequency(key)  # a weight is for all runs, and a cost for one
         # The format in which the step gets a value still costs time there, but a table does not.
         if isinstance(key, Node) and key in self.invariant:
             price *= 1 if key in self._used_by_step and not key.curve else _CONFIGURE_DISCOUNT

@@ -53,6 +53,7 @@ class Table:
     unit: float
     error: float  # the most that the design allows for
     rounds_exactly: bool = False  # a long product is a MUL_ROUND, and not a MUL_HIGH
+    argument_unit: float = 0.0  # only where it stands for a whole formula
 
     def __len__(self) -> int:
         return len(self.stages[0].coefficients)

@@ -128,25 +128,13 @@ SMOOTH: dict[Any, Smooth] = {
 }
 
 
-class TableError:
-    """Bounds on table(n) × unit − f(n × step), for every count n that the table takes."""
+class LocalError:
+    """A table's error on any part of its domain, from that on cells which begin at `starts`."""
 
-    def __init__(self, table: Table, smooth: Smooth, step: float) -> None:
-        self.table, width = table, 2.0**table.bits
-        rows = np.arange(len(table))[:, None]
-        starts = (table.first + rows) * width
-        first, last = np.maximum(starts, table.lo), np.minimum(starts + width - 1, table.hi)
-        edges = np.rint(first + (last - first) * np.linspace(0, 1, _CELLS // len(table) + 1))
-        place = (edges - starts) / width
-        polynomial, bend, rounding = _horner(table, place)
-        x = Span(edges, edges).times(step)
-        miss = polynomial.times(table.unit) - smooth.value(x)
-        # A function strays from its chord by at most an eighth of its bend times the length².
-        bend = bend * abs(table.unit) / width**2 + smooth.bend(_cells(x)).size * step**2
-        bulge = Span.within(bend * np.diff(edges) ** 2 / 8 * (1 + FLOAT_ERROR))
-        error = _cells(miss) + bulge + rounding.times(table.unit)
+    def __init__(self, table: Table, starts: Any, error: Span) -> None:
+        self.table = table
         cuts = np.arange(_BINS) * error.lo.size // _BINS
-        self.starts = edges[:, :-1].ravel()[cuts]
+        self.starts = starts.ravel()[cuts]
         is_before = np.tri(_BINS, k=-1, dtype=bool)
         # Element [i, j] covers bins i to j.
         self.lo, self.hi = (
@@ -160,6 +148,26 @@ class TableError:
         i = np.maximum(np.searchsorted(self.starts, counts.lo, "left") - 1, 0)
         j = np.maximum(np.searchsorted(self.starts, counts.hi, "right") - 1, i)
         return Span(self.lo[i, j], self.hi[i, j])
+
+
+class TableError(LocalError):
+    """Bounds on table(n) × unit − f(n × step), for every count n that the table takes."""
+
+    def __init__(self, table: Table, smooth: Smooth, step: float) -> None:
+        width = 2.0**table.bits
+        rows = np.arange(len(table))[:, None]
+        starts = (table.first + rows) * width
+        first, last = np.maximum(starts, table.lo), np.minimum(starts + width - 1, table.hi)
+        edges = np.rint(first + (last - first) * np.linspace(0, 1, _CELLS // len(table) + 1))
+        place = (edges - starts) / width
+        polynomial, bend, rounding = _horner(table, place)
+        x = Span(edges, edges).times(step)
+        miss = polynomial.times(table.unit) - smooth.value(x)
+        # A function strays from its chord by at most an eighth of its bend times the length².
+        bend = bend * abs(table.unit) / width**2 + smooth.bend(_cells(x)).size * step**2
+        bulge = Span.within(bend * np.diff(edges) ** 2 / 8 * (1 + FLOAT_ERROR))
+        error = _cells(miss) + bulge + rounding.times(table.unit)
+        super().__init__(table, edges[:, :-1], error)
 
 
 def _cells(at_edges: Span) -> Span:

@@ -13,7 +13,8 @@ from qsmith.compiler.ir.arithmetic import POINT
 from qsmith.compiler.ir.program import Node, Op, Program
 from qsmith.compiler.proofs.curves import COSINE, EXP2, LOG2, SMOOTH, Smooth, TableError
 from qsmith.compiler.proofs.forms import Value, constant, weighted
-from qsmith.compiler.proofs.partners import ALIKE, Partners, Site, is_positive
+from qsmith.compiler.proofs.formulas import FormulaPairing
+from qsmith.compiler.proofs.partners import ALIKE, Site, is_positive
 from qsmith.compiler.proofs.reference import held
 from qsmith.compiler.proofs.spans import FLOAT_ERROR, ZERO, Span
 from qsmith.compiler.proofs.straight import Stopped
@@ -23,7 +24,7 @@ _TURNS_A_COUNT = Fraction(1, 2**30)  # in the cosine's table
 
 
 def _is_cosine(node: Node) -> bool:
-    return node.op is Op.CURVE and node.curve.name == COS.name
+    return node.op is Op.CURVE and node.curve.name == COS.name and not node.curve.argument_unit
 
 
 def folds(program: Program) -> dict[Node, Fraction]:
@@ -39,7 +40,7 @@ def folds(program: Program) -> dict[Node, Fraction]:
     return found
 
 
-class TablePairing(Partners):
+class TablePairing(FormulaPairing):
     """The rules for a table, and for the parts of a number that a logarithm or a power takes."""
 
     def _part(self, node: Node, bits: Node, span: Span) -> Value:
@@ -67,6 +68,8 @@ class TablePairing(Partners):
 
     def _curve(self, node: Node, args: list[Value]) -> Value:
         (x,), worth = args, 1 / Fraction(node.curve.unit)
+        if node.curve.argument_unit:
+            return self._formula(node, x)
         part = next(iter(x.form)) if len(x.form) == 1 else None
         if part in self._parts:
             return weighted([(worth, self._reduced(node, x, part))])
