@@ -551,5 +551,5 @@ class _Scope:
             if buffer and done and free and all(self._suits(buffer, end) for end in ends):
                 self._vacate(buffer, but=old)
                 return _Home(old.shape, (buffer,))
-        name = ends[0].source.target or node.source.target
+        name = next((x.source.target for x in (*ends, node) if x.source.target), "")
         return self.context.home(Role.LOCAL, name, ends[0], buffered)
