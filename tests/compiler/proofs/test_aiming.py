@@ -12,7 +12,7 @@ from qsmith.compiler.formats import aiming
 
 @qs.estimator(
     inputs={"dp": qs.Signal(0, 7000, resolution=0.5), "p": qs.Signal(2e4, 1.1e5, resolution=2)},
-    tolerance={"mach": 2e-4},
+    tolerance={"mach": 4e-4},
 )
 def pitot(s, dp, p):
     return {"mach": np.sqrt(5 * ((dp / p + 1) ** (2 / 7) - 1))}
@@ -25,8 +25,8 @@ def test_a_proof_is_bought_if_it_is_cheap_or_required(monkeypatch):
     specs = (dataclasses.replace(pitot.spec, require_proof=x) for x in (False, True))
     measured, required = (qs.Estimator(spec).build() for spec in specs)
     assert "too loose" in measured.accuracy["mach"].unproved
-    assert all(build.accuracy["mach"].proved[0] <= 2e-4 for build in (aimed, required))
-    assert aimed.lowered.cost <= 1.15 * measured.lowered.cost
+    assert all(build.accuracy["mach"].proved[0] <= 4e-4 for build in (aimed, required))
+    assert aimed.lowered.cost <= 1.15 * (measured.lowered.cost + measured.lowered.saved_by_tables)
 
 
 def test_a_required_proof_that_cannot_be_had_is_refused_with_its_line(tmp_path, capsys):

@@ -21,7 +21,7 @@ from qsmith.compiler.proofs.gaps import behind_gaps
 from qsmith.errors import ToleranceError
 from qsmith.language.declarations import Spec
 
-_MOST_COST = 1.15  # times that of the formats which are only measured
+_MOST_COST = 1.15  # times that of the formats which are only measured, with no table of a formula
 _RISES = (1, 2, 3, 4, 6, 8)  # levels of the price. A level roughly halves the error
 _DEAR_RISES = (12, HIGHEST_LEVEL)  # if a proof is required
 
@@ -40,7 +40,8 @@ def aimed(
         options = list(_dearer(judge, chosen, (*_RISES, *_DEAR_RISES), math.inf))
     elif needed <= _RISES[-1] or proof.is_hopeful:
         # The likeliest of those that can be afforded, and the dearest.
-        options = list(_dearer(judge, chosen, _RISES, _MOST_COST * chosen.lowered.cost))
+        most = _MOST_COST * (chosen.lowered.cost + chosen.lowered.saved_by_tables)
+        options = list(_dearer(judge, chosen, _RISES, most))
         likely = [x for x in options[:-1] if x.level >= chosen.level + needed]
         options = likely[:1] + options[-1:]
     else:

@@ -78,6 +78,7 @@ def _curve(formula: _Formula) -> Curve | None:
 class Formulas:
     def __init__(self, cx: Context, program: Program) -> None:
         self._cx = cx
+        self.saved = 0.0  # instructions a step
         self._chains: dict[Node, tuple[Node, ...]] = {}  # an argument, and all from it to a value
         self._work: dict[Node, float] = {}
         if cx.policy.is_measured and not cx.carriers:
@@ -159,6 +160,7 @@ class Formulas:
         )
         if worth(table) >= _CLEAR_GAIN * (work * times + costs.in_flash(work)):
             return None
+        self.saved += (work - table.instructions(costs)) * times
         for link in own:
             cx.blame.pop(link, None)
         cx.charge(node, table.error)

@@ -70,6 +70,7 @@ class Lowered:
     faultless: Collection[Node]  # statements whose arguments' ranges rule out a fault
     alike: Collection[str] = ()  # the outputs whose elements share a scale, having one range
     drifting: Collection[Variable] = ()  # the integrators of the real program that round their sums
+    saved_by_tables: float = 0.0  # instructions a step, by tables of whole formulas
     settled: Mapping[Variable, Settled] = field(default_factory=dict)  # these get a short step
     origins: Origins = field(default_factory=dict, init=False)  # of the statements of `shipped`
 
@@ -150,6 +151,7 @@ def lower(spec: Spec, plan: FormatPlan) -> Lowered:
         lowering.faultless,
         lowering.outputs.alike,
         [total.state for total in plan.scales.integrators if _drifts(cx, total, lowering.formats)],
+        lowering.formulas.saved,
     )
 
 
