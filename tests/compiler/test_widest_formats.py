@@ -22,11 +22,11 @@ PLANE = {
 }
 
 
-def widest_errors(estimator, data, **policy):
+def widest_errors(estimator, data, level=HIGHEST_LEVEL, **policy):
     build = estimator.build()
     plan = dataclasses.replace(
         build.plan,
-        price=2.0**HIGHEST_LEVEL,
+        price=2.0**level,
         policy=dataclasses.replace(build.plan.policy, **policy),
     )
     run = HOST.runner(build.spec, build.written, lower(build.spec, plan), build.target)
@@ -93,3 +93,39 @@ def test_a_long_value_whose_derived_range_is_loose_still_reaches_its_output():
         return {"y": (300 / x) ** 8}
 
     assert widest_errors(steep, data, allows_long=True, prefers_exponents=True).max() < 1e-6
+
+
+STATIC = {"avoids_exponents": True, "prefers_exponents": False}
+SPIKE = {"x": np.r_[1000.0, np.zeros(STEPS - 1)], "y": np.r_[1000.0, np.full(STEPS - 1, 1.0)]}
+AFTER_A_SPIKE = {"inputs": {"x": X, "y": X}, "scenarios": [SPIKE], "promise": "scenarios"}
+
+
+def test_a_sum_that_may_take_no_exponent_takes_64_bits_though_a_term_has_one():
+    @qs.estimator(state={"total": 0.0}, tolerance={"z": 1e-4}, **AFTER_A_SPIKE)
+    def steep(s, x, y):
+        s.total = 0.5 * s.total + np.clip(x**4 / (y + 1001) + y / 7 + s.total / 1e3, -1e10, 1e10)
+        return {"z": np.tanh(s.total)}
+
+    assert widest_errors(steep, SPIKE, **STATIC).max() < 1e-6
+
+
+def test_a_wide_factor_with_loose_bounds_is_held_to_its_range_first():
+    @qs.estimator(state={"a": 0.0}, tolerance={"z": 1e-4}, **AFTER_A_SPIKE)
+    def loose(s, x, y):
+        s.a = 0.5 * s.a + (x - y) * (x * y) * 1e-9 * (x * x) + y / 700
+        return {"z": s.a * np.cos(y)}
+
+    assert widest_errors(loose, SPIKE, level=20, **STATIC).max() < 1e-6
+
+
+def test_a_wide_factor_that_may_take_no_exponent_keeps_its_low_bits_at_a_modest_price():
+    fade = {"x": SPIKE["x"], "y": np.full(STEPS, 1000.0)}
+    options = AFTER_A_SPIKE | {"scenarios": [fade]}
+
+    @qs.estimator(state={"a": 0.0, "b": 0.0}, tolerance={"z": 1e-3}, **options)
+    def powers(s, x, y):
+        s.a += 0.2 * (x * x - s.a)
+        s.b += 0.2 * (y * y - s.b)
+        return {"z": 1 / np.sqrt(s.a * s.b + 1)}
+
+    assert widest_errors(powers, fade, level=10, **STATIC).max() < 1e-4

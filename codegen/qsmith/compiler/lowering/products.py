@@ -25,6 +25,7 @@ from qsmith.compiler.lowering.sums import tightened
 from qsmith.compiler.lowering.whole_bytes import byte_products
 
 _MANY_USERS = 6
+_LOOSE = 4  # times a range, from which bounds waste two bits
 _ROOT_ERROR = 2.0**-27  # the usual share by which the kernel's root is off
 _TAKING_ANY_WIDTH = (Op.SUM, Op.LESS, Op.SQRT, Op.RECIPROCAL)
 
@@ -38,20 +39,21 @@ class _Way(NamedTuple):
 
 def lower_product(cx: Context, node: Node, sum_unit: float | None) -> Number:
     """`sum_unit` is that of the total which the product is added to, if that is known."""
-    if long := _long_product(cx, node):
-        return long
     prices = cx.weight(node).operands
+    factors = [_within_reach(cx, arg, price) for arg, price in zip(node.args, prices, strict=True)]
+    if long := _long_product(cx, node, *factors):
+        return long
     # A total may be far below its range, and a root magnifies what a small value loses.
     is_rooted = any(user.op is Op.SQRT for user in cx.users[node])
-    has_exponent = any(isinstance(cx.number(arg), Scaled) for arg in node.args)
+    has_exponent = any(isinstance(x, Scaled) for x in factors)
     prices = prices if has_exponent or cx.may_scale(node) else (0.0, 0.0)
     a, b = (
         _factor(
             cx,
-            cx.number(arg),
+            x,
             math.inf if (is_rooted and arg in cx.scales.exact) or arg in cx.totals else price,
         )
-        for arg, price in zip(node.args, prices, strict=True)
+        for arg, x, price in zip(node.args, factors, prices, strict=True)
     )
     for x in (a, b):
         if isinstance(x, Fixed) and not x.node.magnitude:
@@ -79,12 +81,30 @@ def _to_suit(cx: Context, key: Node, value: Number, base: float) -> Number:
     return cx.in_units(value, fit(value.magnitude * (1 + MARGIN), base), key)
 
 
-def _long_product(cx: Context, node: Node) -> Fixed | None:
-    """About 58 bits of a product, where even a mantissa's 30 would lose too much."""
-    a, b = map(cx.number, node.args)
+def _within_reach(cx: Context, factor: Node, price: float) -> Number:
+    """A product takes the top bits of a wide value, which are empty if its bounds are loose."""
+    value = cx.number(factor)
+    if not isinstance(value, Fixed) or not value.node.is_wide or not cx.policy.is_measured:
+        return value
+    reach = cx.reach(factor)
+    if reach is None or reach.harmless or value.magnitude < _LOOSE * reach.magnitude:
+        return value
+    loss = price * fit(value.magnitude, value.unit) / 2
+    return cx.confined(value, factor, reach.enforced) if loss > 2 * cx.costs.limit else value
+
+
+def _long_product(cx: Context, node: Node, a: Number, b: Number) -> Fixed | None:
+    """About 58 bits of a product, where a mantissa or a factor's top 32 would lose too much."""
     if not isinstance(a, Fixed) or not isinstance(b, Fixed) or not cx.policy.is_measured:
         return None
-    if cx.weight(node).relative * 2**-29 <= WIDE_COST:
+    price = cx.weight(node)
+    wide = (
+        w * fit(x.magnitude, x.unit) / 2
+        for w, x in zip(price.operands, (a, b), strict=True)
+        if x.node.is_wide
+    )
+    of_factors = 0.0 if cx.may_scale(node) else sum(wide)  # which could else take exponents
+    if max(price.relative * 2**-29, of_factors) <= WIDE_COST:
         return None
     # A norm cancels nothing, and matters most when it is too small for any static format.
     if cx.may_scale(node) and all(_is_squared_norm(cx, user) for user in cx.users[node]):

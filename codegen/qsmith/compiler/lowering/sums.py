@@ -69,7 +69,8 @@ def lower_sum(cx: Context, node: Node, home: Variable | None) -> Number:
         and cx.wants_64_bits(node, reach.magnitude if reach else size)
     ):
         # Among exponents, 64 static bits gain nothing.
-        stays_wide = node in cx.totals or all(isinstance(value, Fixed) for value in values)
+        is_static = not cx.may_scale(node) or all(isinstance(value, Fixed) for value in values)
+        stays_wide = node in cx.totals or is_static
         if stays_wide:
             wide_unit = _wide_unit(values, wide_unit, fit(size, base, WIDE >> 4))
     final_unit = fit(reach.magnitude, base) if reach and not stays_wide else wide_unit
