@@ -13,6 +13,10 @@ import qsmith as qs
 from benchmarks.everyday.attack import attack
 from c_tools import with_last_statement
 from qsmith.compiler.analysis.memory import longest_wait
+from qsmith.compiler.analysis.simulation import Twin
+from qsmith.compiler.real_program import real_program
+from qsmith.language.dataset import Dataset
+from qsmith.run.host.trials import HOST
 
 SAMPLE = qs.Signal(-32768, 32767, resolution=1)
 
@@ -247,3 +251,20 @@ def test_an_ill_conditioned_input_is_named_although_the_c_held_on_it():
 
     report = qs.check(knob)
     assert report.passed and "steps were ill-conditioned" in str(report)
+
+
+def test_dither_goes_both_ways_on_an_input_that_rests_on_its_rail():
+    @qs.estimator(
+        inputs={"x": qs.Signal(0, 100, resolution=1)}, state={"mean": 0.0}, tolerance={"y": 0.01}
+    )
+    def average(s, x):
+        s.mean += (x - s.mean) / 8
+        return {"y": s.mean}
+
+    program = real_program(average.spec)
+    twin = Twin(average.spec, program, HOST.load)
+    (recording,) = twin.recordings(Dataset("", {"x": np.zeros(200)}))
+    carried = np.tile(twin.first_states(recording), (33, 1))
+    rules = {"dither": np.array([1 / 256]), "periods": np.array([np.inf])}
+    twin.run(recording, copies=32, carried=carried, spread=np.zeros((200, 1)), **rules)
+    assert carried[1:].min() < 0 < carried[1:].max()

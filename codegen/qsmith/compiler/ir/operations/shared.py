@@ -138,7 +138,9 @@ class SharedOperations:
         fault=lambda x, lo, hi: bool(np.any((x < lo) | (x > hi))),
         idle=lambda x, lo, hi: 0 if intervals.within(x, (lo[1], hi[0])) else None,
         twin=InTwin(
-            chosen="(A < B ? B : A) > C ? i->c : A < B ? i->b : i->a",
+            # Dither passes an input's rail, or it would push only one way there.
+            chosen="m->is_copy && i->d == INPUT_LIMIT && A > B - 0.5 && A < C + 0.5 ? i->a"
+            " : (A < B ? B : A) > C ? i->c : A < B ? i->b : i->a",
             # Half-way to a pole's guard, so that the C cannot reach it first by a rounding.
             also="undefined |= i->d == DOMAIN_LIMIT && chosen != i->a;"
             " if (i->d == POLE_GUARD && 2 * fabs(A) > C) excess = INFINITY;",
