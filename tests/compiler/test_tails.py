@@ -2,6 +2,7 @@
 
 import functools
 import operator
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -9,7 +10,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
+import qsmith as qs
 from benchmarks.subjects import example
+from qsmith.compiler.formats.challenge import Challenger, has_room
 from qsmith.compiler.formats.tails import SEARCHES, Tail
 
 
@@ -40,8 +43,29 @@ def test_the_order_of_recordings_does_not_matter(seed, count, odd):
     assert ((heaviness >= 0) & (heaviness <= 1)).all()
 
 
-def test_a_loop_that_magnifies_roundings_now_and_then_gets_a_margin():
+def test_a_loop_that_magnifies_roundings_now_and_then_gets_a_margin(monkeypatch):
     """On an AVR, formats that just hold on the tuning data are broken six times over."""
-    estimator = example("sensorless")["sensorless"]
+    monkeypatch.setattr("qsmith.compiler.formats.challenge._CONFIRMATIONS", 0)  # the margin alone
+    monkeypatch.setattr("qsmith.compiler.pipeline.remembered", lambda search, *_: search())
+    estimator = qs.Estimator(example("sensorless")["sensorless"].spec)
     errors = estimator.build("atmega328p").accuracy.values()
     assert max((error.measured / error.criterion.max).max() for error in errors) < 1 / 8
+
+
+def found(share, forecast):
+    figures = {"shares": np.array([share]), "strain": 2 * share, "forecast": forecast}
+    return SimpleNamespace(verdict=SimpleNamespace(overflows=False, **figures))
+
+
+@pytest.mark.parametrize(
+    ("forecast", "can_magnify", "is_caught"),
+    [(9, True, True), (0.5, True, False), (9, False, False)],
+)
+def test_formats_with_a_long_tail_face_further_searches(forecast, can_magnify, is_caught):
+    results = iter([*[found(0.3, forecast)] * 6, found(2.4, 70)])
+    challenger = Challenger(None, None)
+    challenger._searched = lambda *_: (next(results), SimpleNamespace(share=0))
+    exceptions = SimpleNamespace(can_magnify=np.array([can_magnify]))
+    judge = SimpleNamespace(referee=SimpleNamespace(exceptions=exceptions))
+    tried, _ = challenger.attacked(judge, found(0.3, forecast))
+    assert has_room(tried) != is_caught

@@ -14,6 +14,9 @@ from qsmith.compiler.formats.trial import MEASURED_ROOM, Case
 
 _ACCEPTED = 3 / 4  # of a tolerance, which a fresh search may find; the next may find a little more
 _MOST_DOUBTS = 2  # further searches, after one that broke nothing but foretold that more would
+# Of formats that are about to be accepted, once any search has shown a long tail of errors. If one
+# search in five would break them, these find that out five times in six. One spec gets two lots.
+_CONFIRMATIONS = 7
 _MOST_JOINING = 3  # of one search's recordings
 
 
@@ -28,6 +31,7 @@ def has_room(tried: Candidate) -> bool:
 class Challenger:
     def __init__(self, opponent: Opponent, seeds: Iterator[int]) -> None:
         self._opponent, self._seeds, self._patience = opponent, seeds, _MOST_DOUBTS
+        self._has_seen_a_tail, self._confirmations = False, 2 * _CONFIRMATIONS
 
     def doubts(self, tried: Candidate) -> bool:
         """Whether formats that have held are to face a further search, which is then counted."""
@@ -40,13 +44,20 @@ class Challenger:
         return tried if has_room(tried) else None
 
     def attacked(self, judge: Judge, best: Candidate) -> tuple[Candidate, Attack]:
-        """The candidate with the results of fresh searches in its verdict, and the last search."""
+        """The candidate with the results of fresh searches in its verdict, and the worst search."""
         tried, attack = self._searched(judge, best)
-        # No margin could be had, so there is nothing to learn but whether these formats hold.
-        lacks_margin = best.verdict.forecast > 1 and not attack.is_exhaustive
-        while lacks_margin and has_room(tried) and self.doubts(tried):
+        self._has_seen_a_tail |= tried.verdict.forecast > 1
+        # If no margin could be had, there is nothing to learn but whether these formats hold.
+        may_buy_margin = self._patience and best.verdict.forecast <= 1 < tried.verdict.forecast
+        can_magnify = judge.referee.exceptions.can_magnify.any()
+        if may_buy_margin or not (self._has_seen_a_tail and can_magnify):
+            return tried, attack
+        attacks = [attack]
+        while has_room(tried) and self._confirmations and len(attacks) <= _CONFIRMATIONS:
             tried, attack = self._searched(judge, tried)
-        return tried, attack
+            attacks.append(attack)
+            self._patience, self._confirmations = 0, self._confirmations - 1
+        return tried, max(reversed(attacks), key=lambda attack: attack.share)
 
     def _searched(self, judge: Judge, best: Candidate) -> tuple[Candidate, Attack]:
         runner = judge.runner(best.lowered)
