@@ -9,8 +9,11 @@ from numpy.testing import assert_allclose
 
 import qsmith as qs
 from adaptive_tools import assert_same_bits, assert_sound, exact_kalman
+from qsmith.compiler.analysis.simulation import Twin
 from qsmith.compiler.backend.files import integer_module
+from qsmith.compiler.formats import settling
 from qsmith.compiler.ir.text import program_text
+from qsmith.run.host.trials import HOST
 
 pytestmark = pytest.mark.xdist_group("settled")
 
@@ -100,3 +103,14 @@ def test_a_covariance_that_is_updated_in_loops_gets_a_short_step_too():
     assert_allclose(found["variance"], variances, rtol=0.01)
     assert len({tuple(row) for row in found["variance"][60:100]}) == 1
     assert_same_bits(dense, {"z": z}, ["cortex-m0"])
+
+
+def test_the_twin_waits_for_as_long_as_a_covariance_is_converging(monkeypatch):
+    build = textbook().build()
+    twin = Twin(build.spec, build.plan.program, HOST.load)
+    monkeypatch.setattr(settling, "_WORK", 1)  # as for a covariance that is too large to interpret
+    monkeypatch.setattr(settling, "_LONGEST_WAIT", 64)
+    whole = dataclasses.replace(build.lowered, settled={})
+    assert settling.settling(whole, build.plan, twin)
+    monkeypatch.setattr(settling, "_MOST_WAITS", 1)
+    assert not settling.settling(whole, build.plan, twin)

@@ -29,7 +29,8 @@ _WORK = 500_000  # operations to interpret, while waiting for the states to repe
 _FEWEST_FROM_COLD = 1000  # steps; if there is no time for so many, the twin does the waiting
 _FEWEST_FROM_WARM, _MOST_FROM_WARM = 2, 16
 _TWIN_WORK, _LONGEST_WAIT = 3e8, 1 << 14
-_STILL = 2.0**-36  # of a value, by which it may move in the second half of the twin's wait
+_STILL = 2.0**-36  # of a value, by which it may move in one of the twin's waits
+_MOST_WAITS, _CONVERGING = 12, 1 / 8  # it waits again while the move falls to this share each time
 _SHARE = 1 / 4  # of a tolerance, for taking all the states as settled a little early
 _WIDEST = 2.0**-10  # of a value, whatever the tuning data say of its weight
 _ALIKE = 64  # times an element's size, up to which another's roundings are taken to be like its own
@@ -116,18 +117,19 @@ def _limits(twin: Twin, real: Mapping[Variable, Variable | None]) -> dict[Variab
     }
     (recording,) = twin.recordings(Dataset("", held))
     states, columns = twin.first_states(recording).copy(), twin.columns(Role.STATE)
+    parts = {state: columns[source] for state, source in real.items() if source in columns}
+    places, last_move = np.r_[tuple(parts.values())], math.inf
     twin.run(recording, carried=states)
-    half_way = states.copy()
-    twin.run(recording, carried=states)
-    limits: dict[Variable, list[Number]] = {}
-    for state, source in real.items():
-        if source not in columns:
-            return {}
-        values = states[columns[source]]
-        if not (abs(values - half_way[columns[source]]) <= _STILL * abs(values)).all():
-            return {}
-        limits[state] = [_in_format(state, value) for value in values.tolist()]
-    return limits
+    for _ in range(_MOST_WAITS * (len(parts) == len(real))):
+        before = states[places]
+        twin.run(recording, carried=states)
+        moves = abs(states[places] - before)
+        if (moves <= _STILL * abs(states[places])).all():
+            return {v: [_in_format(v, x) for x in states[at].tolist()] for v, at in parts.items()}
+        if not moves.max() < last_move * _CONVERGING:
+            break
+        last_move = moves.max()
+    return {}
 
 
 def _in_format(state: Variable, value: float) -> Number:
