@@ -5,8 +5,11 @@ held levels, faint signals, bursts, ramps, tones, dropouts and long runs, and co
 the step function in plain NumPy. The unseen specs were written after the compiler's own adversary.
 """
 
+import os
 from collections.abc import Iterator
 from statistics import mean
+from tempfile import TemporaryDirectory
+from unittest.mock import patch
 
 from benchmarks.everyday import subjects
 from benchmarks.everyday.attack import attack
@@ -16,7 +19,8 @@ from benchmarks.figures import Figure
 def measure() -> Iterator[Figure]:
     for title, is_unseen in (("Everyday specs", False), ("Unseen specs", True)):
         group = [each for each in subjects().values() if each.is_unseen == is_unseen]
-        outcomes = [attack(each.estimator, each.is_whole) for each in group]
+        with TemporaryDirectory() as empty, patch.dict(os.environ, QSMITH_CACHE=empty):
+            outcomes = [attack(each.estimator, each.is_whole) for each in group]
         built = [each for each, found in zip(group, outcomes, strict=True) if not found.refusal]
         if not group:
             continue
