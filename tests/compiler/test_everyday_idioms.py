@@ -225,3 +225,17 @@ def test_a_loop_of_clamps_that_is_chaotic_under_noise_is_not_refused():
     noise = {"target": np.random.default_rng(0).integers(-10_000, 10_001, 20_000) / 10}
     report = qs.check(profile, noise)
     assert report.passed and "ill-conditioned" in str(report)
+
+
+def test_a_whole_number_that_keeps_within_its_bounds_is_not_clamped():
+    @qs.estimator(
+        inputs={"duty": qs.Signal(0, 100, resolution=1)}, state={"owed": qs.State(0, 0, 99)}
+    )
+    def pulses(s, duty):
+        owed = s.owed + duty
+        s.owed = np.where(owed >= 100, owed - 100, owed)
+        return {"on": owed >= 100}
+
+    assert not {Op.MIN, Op.MAX} & {node.op for node in shipped(pulses).nodes()}
+    assert pulses.build().accuracy["on"].proved[0] < 1e-9
+    assert pulses.run({"duty": np.full(1000, 37)})["on"].sum() == 370

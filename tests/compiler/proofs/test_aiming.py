@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import qsmith as qs
+from benchmarks.formulas import FORMULAS, estimator_of
 from qsmith.cli import main
 from qsmith.compiler.formats import aiming
 
@@ -41,3 +42,8 @@ def test_a_required_proof_that_cannot_be_had_is_refused_with_its_line(tmp_path, 
         main(["generate", str(spec), "-o", str(tmp_path), "--require-proof"])
     assert stopped.value.code and not (tmp_path / "tie.c").exists()
     assert "`above`: the proof stops at tie.py:5, which may be a tie" in capsys.readouterr().err
+
+
+def test_finer_formats_enforce_the_ranges_that_they_cannot_vouch_for():
+    bell = estimator_of(FORMULAS["Gaussian"]).build().accuracy["y"]
+    assert bell.proved[0] <= bell.criterion.max[0]

@@ -80,6 +80,9 @@ def _dearer(
         level = min(chosen.level + rise, HIGHEST_LEVEL)
         plan = dataclasses.replace(plan, price=2.0**level)
         lowered = lower(study.spec, plan)
+        while doubted := lowered.doubted() - plan.distrusted:
+            plan = dataclasses.replace(plan, distrusted=plan.distrusted | doubted)
+            lowered = lower(study.spec, plan)
         if chosen.lowered.settled and level < HIGHEST_LEVEL:
             lowered = settling(lowered, plan, study.twin) or lowered
         if lowered.cost > most_cost:

@@ -72,9 +72,7 @@ class Search:
         return []
 
     def _distrusts(self, candidate: Candidate) -> bool:
-        lowered = candidate.lowered
-        failed = failed_claims(lowered.program) if self.study.is_measured else []
-        doubted = {lowered.claims[node] for node in failed if node in lowered.claims}
+        doubted = candidate.lowered.doubted() if self.study.is_measured else set()
         self._distrusted |= doubted
         return bool(doubted)
 

@@ -21,6 +21,7 @@ from qsmith.compiler.lowering.numbers import (
     shift_between,
     toward_zero,
 )
+from qsmith.compiler.lowering.pricing import Reach
 from qsmith.language.flags import Flag
 
 _SCALED_PENALTY = 30  # the instructions that an exponent goes on to cost its users
@@ -105,6 +106,8 @@ def _clamp(cx: Context, node: Node, home: Variable | None) -> Fixed | None:
         unit = _common_unit(cx, node, [node.args[0], *acting], base, value.node.is_wide)
     lo, hi = inward(bounds, unit)
     counts = cx.in_units(value, unit, node).node
+    if _is_never_passed(cx, node) and cx.is_exact(node):  # and nothing is rounded
+        return cx.confined(Fixed(counts, unit), node, Reach(bounds, derived=True))
     if _is_never_passed(cx, node):
         return Fixed(cx.builder.clamped(counts, min(lo, hi), hi), unit)
     return Fixed(cx.builder.limit(counts, min(lo, hi), hi, node.flag), unit)

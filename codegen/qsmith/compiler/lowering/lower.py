@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 
 from qsmith.compiler.analysis.guide import Guide, Weight
 from qsmith.compiler.analysis.integrators import Integrator
-from qsmith.compiler.analysis.ranges import first_step_ranges, may_fault
+from qsmith.compiler.analysis.ranges import failed_claims, first_step_ranges, may_fault
 from qsmith.compiler.ir import intervals
 from qsmith.compiler.ir.copying import Origins
 from qsmith.compiler.ir.entry_points import entry_inputs
@@ -110,6 +110,10 @@ class Lowered:
     @property
     def has_long(self) -> bool:
         return any(node.is_long for node in self.program.nodes())
+
+    def doubted(self) -> set[Key]:
+        """The real values whose ranges were taken on trust, and do not check out."""
+        return {self.claims[node] for node in failed_claims(self.program) if node in self.claims}
 
     def __getstate__(self) -> dict[str, object]:
         """What is worked out from the rest is not stored."""
