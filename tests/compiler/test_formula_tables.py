@@ -98,3 +98,15 @@ def test_a_formula_that_can_fail_or_that_no_small_table_fits_is_worked_out(
     assert set(result.flag_counts()) == flags
     assert len(awkward.build().lowered.shipped.body) > 8
     assert_allclose(result["y"][801:], formula(CODES[801:]), rtol=0, atol=tolerance)
+
+
+def test_a_power_of_a_positive_value_needs_no_guard_and_joins_its_formula():
+    def lux(code):
+        return 10 * (4700 * (4096 - code) / code / 30_000) ** -1.2
+
+    @qs.estimator(inputs={"code": CODE}, tolerance={"lux": 2})
+    def photocell(_, code):
+        return {"lux": lux(code)}
+
+    assert len(tables(photocell)) == 1 and not has_exponents(photocell)
+    assert_allclose(photocell.run({"code": CODES})["lux"], lux(CODES), rtol=0, atol=2)

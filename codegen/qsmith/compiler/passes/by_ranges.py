@@ -14,6 +14,7 @@ from qsmith.compiler.ir.rewrite import Rewriter
 from qsmith.language.flags import Flag
 
 _CLEARANCE = 0.1  # of a value's magnitude, left for rounding between it and a dropped bound
+_CLEAR_OF_ZERO = 2.0**-12  # of a value's largest; every format keeps more bits than that
 
 
 def without_idle_limits(program: Program) -> Program:
@@ -49,15 +50,28 @@ def without_idle_divisions(program: Program) -> Program:
         for inverse, x in ((node.args, node.args[::-1]) if node.op is Op.MUL else ())
         if inverse.op is Op.RECIPROCAL and guarded.get(inverse.args[0], inverse.args[0]) is x
     }
-    ranges = derive_ranges(program) if ratios or guards else {}
+    tests = {node: x for node in program.nodes() if (x := _compared_with_zero(node))}
+    ranges = derive_ranges(program) if ratios or guards or tests else {}
     idle = (guard for guard, x in guarded.items() if ranges.get(x, (0, 0))[0] > 0)
     equals = {guard.args[0]: Node(Op.CONST, Kind.BOOL, value=True) for guard in idle}
+    for test, x in tests.items():
+        lo, hi = ranges.get(x, (0, 0))
+        if lo > _CLEAR_OF_ZERO * hi > 0:
+            equals[test] = Node(Op.CONST, Kind.BOOL, value=test.op is Op.LESS)
     for node, x in ratios.items():
         is_unguarded = all(arg.args[0] is x for arg in node.args if arg.op is Op.RECIPROCAL)
         lo, hi = ranges.get(x, (0, 0))
         if lo > 0 or (hi < 0 and is_unguarded):
             equals[node] = Node(Op.CONST, Kind.REAL, value=1.0)
     return _Substitution(program, equals).run() if equals else program
+
+
+def _compared_with_zero(node: Node) -> Node | None:
+    """The x of `x == 0` or `0 < x`, with which a power is guarded."""
+    if node.op not in (Op.EQUAL, Op.LESS) or node.dtype:
+        return None
+    x, zero = node.args if node.op is Op.EQUAL else node.args[::-1]
+    return x if zero.op is Op.CONST and not zero.value and x.kind is Kind.REAL else None
 
 
 def _is_guard(node: Node) -> bool:
