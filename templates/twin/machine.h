@@ -43,7 +43,7 @@ typedef struct {
 
     /* Copies of the program that step beside it, on dithered inputs. This needs `margins`. */
     int32_t copies;
-    uint64_t seed;
+    uint64_t *random; /* as `carried`, so that dither goes on from an earlier job. Zero at first */
     const double *dither; /* the amplitude for each input */
     const double *periods; /* of each output; infinite unless it is an angle */
     double *carried; /* the states of the program and then of each copy, before and after */

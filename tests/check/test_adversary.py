@@ -13,6 +13,7 @@ import qsmith as qs
 from benchmarks.everyday.attack import attack
 from c_tools import with_last_statement
 from qsmith.compiler.analysis.memory import longest_wait
+from qsmith.compiler.analysis.promise import Examiner, Exceptions, Promise
 from qsmith.compiler.analysis.simulation import Twin
 from qsmith.compiler.real_program import real_program
 from qsmith.language.dataset import Dataset
@@ -268,3 +269,17 @@ def test_dither_goes_both_ways_on_an_input_that_rests_on_its_rail():
     rules = {"dither": np.array([1 / 256]), "periods": np.array([np.inf])}
     twin.run(recording, copies=32, carried=carried, spread=np.zeros((200, 1)), **rules)
     assert carried[1:].min() < 0 < carried[1:].max()
+
+
+def test_dither_is_the_same_however_a_recording_is_cut_into_pieces():
+    spec = meter().spec
+    twin, inputs = Twin(spec, real_program(spec), HOST.load), np.arange(300.0)[:, None]
+    rules = Exceptions(twin, Promise({}))
+    rules.periods = np.array([np.inf])
+
+    def spread(cuts):
+        examiner = Examiner(rules, twin.first_states(twin.afresh(inputs)))
+        return np.vstack([examiner.observe(twin.afresh(x)).spread for x in np.split(inputs, cuts)])
+
+    assert spread([]).min() > 0
+    assert spread([]).tolist() == spread([7, 200]).tolist()

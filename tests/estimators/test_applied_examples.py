@@ -23,6 +23,16 @@ def test_tsqn_predicts_the_overflowing_tank_better_than_rls():
 
 
 @pytest.mark.xdist_group("resistance")
+@pytest.mark.parametrize("amps", [-4.9, 4.5])
+def test_the_voltage_may_move_after_a_long_time_at_one_current(amps):
+    """A covariance that stalls short of its end turns that move into a change of resistance."""
+    volts = np.repeat([3.6, 3.8], [25_000, 8000])
+    data = {"phi": np.tile([1, amps], (len(volts), 1)), "y": volts}
+    report = qs.check(example("resistance")["resistance"], data)
+    assert report.passed and not report.runs[0].ill_conditioned
+
+
+@pytest.mark.xdist_group("resistance")
 def test_skipping_a_clipped_current_finds_the_resistance():
     random = np.random.default_rng(0)
     amps = random.normal(0, 6, 3000)

@@ -218,10 +218,15 @@ class Adversary(FreshScenarios):
         maker, hold = self._maker(seed), _HOLD * self.memory.steps
         is_slow = self.memory.steps > _SHORTEST  # or else the usual recordings are long enough
         affordable = int(_MOST_PATIENCE * self.effort / self._work(_HOLDS * hold))
+        is_fixed = self.space.is_setting | self.space.is_parameter
         for _ in range(is_slow * min(affordable, _HOLDING_RECORDINGS)):
             levels = [maker.make("a held level", 1).counts[0] for _ in range(_HOLDS)]
-            counts = np.where(self.space.is_setting | self.space.is_parameter, levels[0], levels)
+            counts = np.where(is_fixed, levels[0], levels)
             yield self._case("long holds in turn", np.repeat(counts, hold, axis=0))
+            # A state that stopped short of its end is only seen while its own inputs stay still.
+            counts = np.where(is_fixed, levels[-1], [levels[-1], maker.nudged(levels[-1])])
+            lengths = hold, self.memory.steps
+            yield self._case("a long hold, and one input moves", np.repeat(counts, lengths, axis=0))
 
     def _slopes(self, case: Case, target: Floats) -> Floats:
         """The slope of a weighted sum of the last outputs and states, in each input count."""

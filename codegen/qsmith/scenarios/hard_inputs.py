@@ -90,6 +90,13 @@ class HardInputs:
         counts[len(start) :, is_lost] = np.nan
         return counts
 
+    def nudged(self, level: Floats) -> Floats:
+        """One row, with one of its inputs moved by any amount."""
+        space = self.space
+        is_moved = space.owner == self.random.integers(space.owner[-1] + 1)
+        moved = level + is_moved * (self.sizes() * self._noise(1))[0]
+        return np.asarray(np.clip(moved, space.lo, space.hi))
+
     def rows(self, count: int) -> Floats:
         """Unrelated samples, for a spec that has no memory."""
         self._regroup()

@@ -116,7 +116,7 @@ class Examiner:
         self._rules, self._twin, self._promise = exceptions, exceptions.twin, exceptions.promise
         self._copies = copies * bool(exceptions.can_magnify.any())
         self._carried = np.tile(first_states, (1 + self._copies, 1))
-        self._age = 0
+        self._random, self._age = np.zeros(1 + self._copies, np.uint64), 0
         self._is_lost = self._has_diverged = False
 
     def observe(self, recording: Recording, following: Following | None = None) -> Observation:
@@ -133,7 +133,7 @@ class Examiner:
             excess=excess,
             undefined=undefined,
             copies=self._copies,
-            seed=self._age * COPIES,
+            random=self._random,
             dither=rules.dither,
             periods=rules.periods,
             carried=self._carried,

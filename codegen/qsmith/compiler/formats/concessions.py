@@ -69,9 +69,10 @@ class Concessions:
             self._drifting(tuning, best, failures)
             or self._chaotic(tuning, failures)
             or (relaxed if suffices and not has_deviations else None)
-            or self._forgiving(tuning, best, failures)
-            or (relaxed if suffices else None)
         )
+        # A few long states cost little, and leave the promise whole.
+        if failures and not found and not tuning.is_mended_by_long_states(best):
+            found = self._forgiving(tuning, best, failures) or (relaxed if suffices else None)
         if found:
             return tuning.with_goals(found)
         if not tuning.allows_long:

@@ -24,6 +24,7 @@ _PROOF_LEVEL = 5  # to start from: a tolerance is worth about as much as a small
 _NO_CHANGE = 1 / 16  # of the strain; a rise that does less has met a fault that it cannot mend
 _LONG_RISE, _LONG_RISES = 4, 5  # levels at once, and how often, when long values are allowed
 _LONG_FALLS = (3, 6, 9)  # levels, from that at which long values are bought to that of the rest
+_FEWER_LONG = (2, 4)  # levels, by which long values are then bought at less
 _MOST_FALL = 6  # levels at once, since errors stop following the price when formats bottom out
 
 
@@ -95,16 +96,19 @@ class Search:
         ).run()[0]
 
     def with_long_values_alone(self) -> list[Candidate]:
-        """The high price that buys a few long values also buys much that is of no use."""
+        """One price buys long values and wide formats together, where few of either are of use."""
         passing = [c for c in self.tried if c.passes and c.plan.policy.allows_long]
         if not passing or not (best := self.judge.best(passing)).lowered.has_long:
             return []
         self.tried, self.cost_to_beat = [], best.lowered.cost
-        for fall in _LONG_FALLS:
-            policy = dataclasses.replace(best.plan.policy, long_premium=2.0**fall)
-            self.plan = dataclasses.replace(best.plan, policy=policy)
-            if self._strain_at(best.level - fall) > 1:
-                break
+        for falls, long_falls in ((_LONG_FALLS, (0, 0, 0)), ((0, 0), _FEWER_LONG)):
+            start = self.judge.best([best, *self.tried])
+            for fall, long_fall in zip(falls, long_falls, strict=True):
+                premium = start.plan.policy.long_premium * 2.0 ** (fall - long_fall)
+                policy = dataclasses.replace(start.plan.policy, long_premium=premium)
+                self.plan = dataclasses.replace(start.plan, policy=policy)
+                if self._strain_at(start.level - fall) > 1:
+                    break
         return [c for c in self.tried if c.passes and not failed_claims(c.lowered.program)]
 
     def _try_prices(self) -> list[Candidate]:

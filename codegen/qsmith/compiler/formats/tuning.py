@@ -20,6 +20,7 @@ from qsmith.compiler.formats.trial import Case
 from qsmith.compiler.ir.arithmetic import MOST_SLACK
 from qsmith.compiler.ir.program import Op
 from qsmith.compiler.lowering.costs import Costs
+from qsmith.compiler.lowering.longs import with_long_states
 from qsmith.compiler.lowering.plan import FormatPlan, Policy
 from qsmith.compiler.passes.realisation import realisations
 from qsmith.targets import Target
@@ -89,9 +90,11 @@ class Tuning:
         tried: list[Candidate] = []
         if last is not None and last.passes:
             plan = dataclasses.replace(last.plan, guide=last.study.guide(self.goals))
-            tried = Search(
-                last.realisation, last.study, plan, self.judge, math.inf, last.level + rise
-            ).run()
+            level = last.level + rise
+            search = Search(last.realisation, last.study, plan, self.judge, math.inf, level)
+            tried = search.run()
+            if tried and tried[0].level > level:
+                tried += search.with_long_values_alone()
         most = _DEARER * last.lowered.cost if last else 0
         if not any(candidate.passes and candidate.lowered.cost < most for candidate in tried):
             # New gains can make everything dearer, though the new data broke nothing.
@@ -106,22 +109,21 @@ class Tuning:
             tried.append(dataclasses.replace(last, verdict=self.judge.verdict(last.lowered, True)))
         return self.judge.best(tried)
 
+    def is_mended_by_long_states(self, miss: Candidate) -> bool:
+        plan = dataclasses.replace(miss.plan, price=2.0**HIGHEST_LEVEL)
+        if self.allows_long or not (policy := with_long_states(plan)):
+            return False
+        plan = dataclasses.replace(plan, policy=policy)
+        return Search(miss.realisation, miss.study, plan, self.judge).widest().passes
+
     def with_margin(self, best: Candidate) -> Candidate:
         """Dearer formats, if a far longer search than was made is likely to break these.
 
         Where feedback magnifies roundings, a value that mattered on none of the tuning data may
         matter on the next recording. The last few instructions that were saved are its bits.
         """
-        own, limit, options = best.plan.policy, _MOST_FOR_CAUTION * best.lowered.cost, [best]
-        tries = [(own, rise) for rise in _CAUTIOUS_RISES]
-        if best.lowered.has_long:  # beside those, the bits of all other values are cheap
-            rise = _CAUTIOUS_RISES[1]
-            tries.insert(
-                0, (dataclasses.replace(own, long_premium=own.long_premium / 2**rise), rise)
-            )
-        elif own.prefers_exponents:  # a mantissa has 31 bits at any price
-            tries += [(dataclasses.replace(own, prefers_exponents=False), x) for x in _RIVAL_RISES]
-        for policy, rise in tries:
+        limit, options = _MOST_FOR_CAUTION * best.lowered.cost, [best]
+        for policy, rise in _cautious_policies(best):
             if options[-1].verdict.forecast <= 1 or best.level + rise > HIGHEST_LEVEL:
                 break
             plan = dataclasses.replace(best.plan, policy=policy)
@@ -170,6 +172,21 @@ class Tuning:
                 tried += search.with_long_values_alone()
                 if not any(candidate.verdict.is_too_biased for candidate in search.tried):
                     break
+
+
+def _cautious_policies(best: Candidate) -> Iterator[tuple[Policy, int]]:
+    """With the levels by which to raise the price under each, the likeliest to be cheap first."""
+    own = best.plan.policy
+    for rise in _CAUTIOUS_RISES[1:] if best.lowered.has_long else ():
+        # Beside long values, the bits of all the others are cheap.
+        yield dataclasses.replace(own, long_premium=own.long_premium / 2**rise), rise
+    yield from ((own, rise) for rise in _CAUTIOUS_RISES)
+    if best.lowered.has_long or not own.prefers_exponents:
+        return
+    # A mantissa has 31 bits at any price, so a state that stalls needs another kind of number.
+    if policy := with_long_states(best.plan):
+        yield policy, 0
+    yield from ((dataclasses.replace(own, prefers_exponents=False), x) for x in _RIVAL_RISES)
 
 
 def _policies(study: Study) -> tuple[list[Policy], list[Policy]]:

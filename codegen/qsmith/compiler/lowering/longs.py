@@ -1,20 +1,24 @@
-"""Lower the values for which a 30-bit mantissa is too short. It is the search's last resort."""
+"""Lower the values for which a 30-bit mantissa is too short."""
 
 from __future__ import annotations
 
 import dataclasses
+import math
 
 from qsmith.compiler.ir.arithmetic import MAX_EXPONENT, WIDE, WORD
 from qsmith.compiler.ir.long_numbers import MOST, encoded
 from qsmith.compiler.ir.program import Kind, Node, Op, Role, Variable
 from qsmith.compiler.lowering.context import Context
 from qsmith.compiler.lowering.numbers import Fixed, Number, Scaled, fit
+from qsmith.compiler.lowering.plan import FormatPlan, Policy
 from qsmith.compiler.lowering.pricing import OUTPUT_HEADROOM, Prices, Reach
 from qsmith.compiler.lowering.scales import Key
 from qsmith.language.curves import Reduction
 from qsmith.language.flags import Flag
 
 _MOST_STORED = encoded(2.0**MAX_EXPONENT)
+_LAST_BIT = 2.0**-30  # of a short mantissa
+_LIKE_THE_HEAVIEST = 8  # times less weight, which a state may have and still be long with it
 _FOR_STATIC = 2**12  # times the size at which a value matters most, which its range may be
 
 
@@ -24,7 +28,12 @@ def _is_worth_it(prices: Prices, key: Key) -> bool:
     # A product needs long factors, and makes a sum of two long numbers of the sum that it is in.
     is_product = isinstance(key, Node) and key.op.power
     cost = 2 * prices.costs.long_mul if is_product else prices.costs.long_total
-    return prices.weight(key).relative * prices.policy.long_premium * 2**-30 > cost
+    return _is_dearer_than(prices, prices.weight(key).relative, cost)
+
+
+def _is_dearer_than(prices: Prices, weight: float, cost: float) -> bool:
+    """Whether the last bit of a short mantissa is."""
+    return weight * prices.policy.long_premium * _LAST_BIT > cost
 
 
 def _is_held_statically(prices: Prices, variable: Variable | None) -> bool:
@@ -47,6 +56,18 @@ def long_variable(prices: Prices, variable: Variable) -> Variable | None:
     )
 
 
+def with_long_states(plan: FormatPlan) -> Policy | None:
+    """The policy that makes long the states which need it most, and little else."""
+    policy = dataclasses.replace(plan.policy, allows_long=True, long_premium=math.inf)
+    prices = Prices(dataclasses.replace(plan, policy=policy))
+    states = [v for v in plan.program.variables(Role.STATE) if long_variable(prices, v)]
+    if not states:
+        return None
+    heaviest = max(prices.weight(state).relative for state in states)
+    premium = _LIKE_THE_HEAVIEST * prices.costs.long_total / (heaviest * _LAST_BIT)
+    return dataclasses.replace(policy, long_premium=premium)
+
+
 def is_long(cx: Context, node: Node) -> bool:
     op = node.op
     keeps_digits = op in (Op.SUM, Op.LESS, Op.EQUAL, Op.ABS) or op.chooses
@@ -54,12 +75,18 @@ def is_long(cx: Context, node: Node) -> bool:
         return False
     # A power cancels nothing, so it can shorten its operands.
     if keeps_digits and any(arg in cx.longs for arg in node.args):
-        return True
+        return op is not Op.SUM or _needs_long_terms(cx, node)
     if node.kind is not Kind.REAL or not _is_worth_it(cx, node):
         return False
     # A factor with an exponent leaves a product 30 bits, however many its variable has.
     is_static = op is Op.MUL and all(isinstance(cx.number(arg), Fixed) for arg in node.args)
     return not ((keeps_digits or is_static) and _is_held_statically(cx, cx.bound_for.get(node)))
+
+
+def _needs_long_terms(cx: Context, total: Node) -> bool:
+    """A state is long to gather changes too small for 30 bits. Most who read it need no more."""
+    weight = cx.weight(total)
+    return _is_dearer_than(cx, max(weight.relative, *weight.terms), cx.costs.long_total)
 
 
 def as_long(cx: Context, node: Node) -> Node:

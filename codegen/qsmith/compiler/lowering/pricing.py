@@ -162,6 +162,7 @@ class Prices:
             max(floor, price * given.coherent),
             max(price * given.relative * held, floor * min(self.typical(key), 1e150)),
             (operands[0], operands[1]),
+            (price * given.terms[0], price * given.terms[1]),
         )
 
     def telling_size(self, total: Node, place: int) -> float:
