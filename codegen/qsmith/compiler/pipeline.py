@@ -18,6 +18,7 @@ from qsmith.compiler.backend.files import integer_module
 from qsmith.compiler.backend.header import BEYOND_GAPS, on_scenarios, remarks
 from qsmith.compiler.choice import Choice, remembered
 from qsmith.compiler.formats.aiming import aimed, require_proofs
+from qsmith.compiler.formats.caution import with_margin
 from qsmith.compiler.formats.challenge import Challenger, has_room, is_within_tolerance, lessons
 from qsmith.compiler.formats.concessions import Concessions, unmet
 from qsmith.compiler.formats.first_goals import first_goals
@@ -122,7 +123,7 @@ def _by_trial(study: Study, target: Target, data: Data) -> Choice:
         if not best.passes and (conceded := concessions.next(tuning, best)):
             tuning, last, upsets, short_steps = conceded, None, upsets + 1, {}
             continue
-        last = best = tuning.with_margin(best) if best.passes else best
+        last = best = with_margin(judge, best) if best.passes else best
         best = _with_short_step(judge, best, short_steps)
         tried, attack = challenger.attacked(judge, best)
         holds = is_within_tolerance(tried)

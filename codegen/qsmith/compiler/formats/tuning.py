@@ -26,10 +26,6 @@ from qsmith.compiler.passes.realisation import realisations
 from qsmith.targets import Target
 
 _DEARER = 1.25  # times the last choice's cost, past which another policy may be the better
-_CAUTIOUS_RISES = (2, 4, 6)  # levels; errors fall in jumps, as one product after another widens
-_RIVAL_RISES = (6, 12)  # under another policy, which has to buy some wide formats to do better
-_MOST_FOR_CAUTION = 1.5  # times the cost of formats that no input has broken
-_WORTH_CAUTION = 2  # times the least forecast, if none is within the tolerance
 
 
 class Tuning:
@@ -116,23 +112,6 @@ class Tuning:
         plan = dataclasses.replace(plan, policy=policy)
         return Search(miss.realisation, miss.study, plan, self.judge).widest().passes
 
-    def with_margin(self, best: Candidate) -> Candidate:
-        """Dearer formats, if a far longer search than was made is likely to break these.
-
-        Where feedback magnifies roundings, a value that mattered on none of the tuning data may
-        matter on the next recording. The last few instructions that were saved are its bits.
-        """
-        limit, options = _MOST_FOR_CAUTION * best.lowered.cost, [best]
-        for policy, rise in _cautious_policies(best):
-            if options[-1].verdict.forecast <= 1 or best.level + rise > HIGHEST_LEVEL:
-                break
-            plan = dataclasses.replace(best.plan, policy=policy)
-            search = Search(best.realisation, best.study, plan, self.judge, limit)
-            options += filter(None, [search.passing_at(best.level + rise)])
-        least = min(option.verdict.forecast for option in options)
-        enough = 1 if least <= 1 else _WORTH_CAUTION * least
-        return next(option for option in options if option.verdict.forecast <= enough)
-
     def _options(self, is_usual: bool) -> Iterator[tuple[str, Study, FormatPlan]]:
         for name, study in self._studies.items():
             usual, others = _policies(study)
@@ -172,21 +151,6 @@ class Tuning:
                 tried += search.with_long_values_alone()
                 if not any(candidate.verdict.is_too_biased for candidate in search.tried):
                     break
-
-
-def _cautious_policies(best: Candidate) -> Iterator[tuple[Policy, int]]:
-    """With the levels by which to raise the price under each, the likeliest to be cheap first."""
-    own = best.plan.policy
-    for rise in _CAUTIOUS_RISES[1:] if best.lowered.has_long else ():
-        # Beside long values, the bits of all the others are cheap.
-        yield dataclasses.replace(own, long_premium=own.long_premium / 2**rise), rise
-    yield from ((own, rise) for rise in _CAUTIOUS_RISES)
-    if best.lowered.has_long or not own.prefers_exponents:
-        return
-    # A mantissa has 31 bits at any price, so a state that stalls needs another kind of number.
-    if policy := with_long_states(best.plan):
-        yield policy, 0
-    yield from ((dataclasses.replace(own, prefers_exponents=False), x) for x in _RIVAL_RISES)
 
 
 def _policies(study: Study) -> tuple[list[Policy], list[Policy]]:
