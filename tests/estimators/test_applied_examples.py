@@ -51,3 +51,14 @@ def test_the_silverbox_s_bounds_hug_the_exact_set():
     assert (found["lower"][-1] <= lo).all() and (hi <= found["upper"][-1]).all()
     assert ((found["upper"][-1] - found["lower"][-1]) < 1.5 * (hi - lo)).all()
     assert not found.flags.any()
+
+
+@pytest.mark.xdist_group("rls")
+def test_one_regressor_may_creep_while_the_rest_stand_still():
+    """The covariance then has entries that cancel, where a rough product is not enough."""
+    rls = example("rls")
+    counts = np.tile([24204.0, 11330, 20731, 32371, -32122], (17_000, 1))
+    counts[500:, 0] -= np.rint(np.linspace(0, 38, 16_500))
+    data = {"phi": counts[:, :4] * rls["COUNT"], "y": counts[:, 4] * rls["COUNT"]}
+    report = qs.check(rls["rls"], data)
+    assert report.passed and not report.runs[0].ill_conditioned
