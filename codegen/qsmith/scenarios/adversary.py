@@ -218,7 +218,7 @@ class Adversary(FreshScenarios):
         maker, hold = self._maker(seed), _HOLD * self.memory.steps
         is_slow = self.memory.steps > _SHORTEST  # or else the usual recordings are long enough
         affordable = int(_MOST_PATIENCE * self.effort / self._work(_HOLDS * hold))
-        is_fixed = self.space.is_setting | self.space.is_parameter
+        is_fixed = self.space.is_fixed
         for _ in range(is_slow * min(affordable, _HOLDING_RECORDINGS)):
             levels = [maker.make("a held level", 1).counts[0] for _ in range(_HOLDS)]
             counts = np.where(is_fixed, levels[0], levels)

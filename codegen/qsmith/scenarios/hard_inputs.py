@@ -83,7 +83,7 @@ class HardInputs:
         left = steps - len(start)
         rest = self._held(left) if self.chance(3 / 4) else self._faint(left)
         counts = np.clip(np.vstack([start, rest]), self.space.lo, self.space.hi)
-        counts = np.where(self.space.is_setting | self.space.is_parameter, self.levels(), counts)
+        counts = np.where(self.space.is_fixed, self.levels(), counts)
         is_lost = self.space.may_be_absent
         if self.chance(1 / 2) and (some := is_lost & self._some_inputs()).any():
             is_lost = some
@@ -92,10 +92,7 @@ class HardInputs:
 
     def nudged(self, level: Floats) -> Floats:
         """One row, with one of its inputs moved by any amount."""
-        space = self.space
-        is_moved = space.owner == self.random.integers(space.owner[-1] + 1)
-        moved = level + is_moved * (self.sizes() * self._noise(1))[0]
-        return np.asarray(np.clip(moved, space.lo, space.hi))
+        return np.asarray(level + self._one_input() * (self.sizes() * self._noise(1))[0])
 
     def rows(self, count: int) -> Floats:
         """Unrelated samples, for a spec that has no memory."""
@@ -285,8 +282,11 @@ class HardInputs:
         return counts
 
     def _scenario_with_stranger(self, steps: int) -> Floats:
-        is_changed = self.space.owner == self.random.integers(self.space.owner[-1] + 1)
-        return np.where(is_changed, self._lively(steps), self._scenario(steps))
+        return np.where(self._one_input(), self._lively(steps), self._scenario(steps))
+
+    def _one_input(self) -> np.ndarray:
+        """The columns of one input."""
+        return np.asarray(self.space.owner == self.random.integers(self.space.owner[-1] + 1))
 
     def _some_inputs(self) -> np.ndarray:
         """The columns of one input at least."""

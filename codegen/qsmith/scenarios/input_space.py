@@ -34,6 +34,7 @@ class InputSpace:
         self.may_be_absent = self._each(lambda s: s.may_be_absent) > 0
         self.is_setting = self._each(lambda s: isinstance(s, Setting | Timer)) > 0
         self.is_parameter = self._each(lambda s: isinstance(s, Parameter)) > 0
+        self.is_fixed = self.is_setting | self.is_parameter  # seldom changed within a recording
         self._is_held = self.is_parameter & has_memory
         self.owner = np.repeat(np.arange(len(ends)), np.diff([0, *ends]))  # each column's input
 

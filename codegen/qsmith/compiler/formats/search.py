@@ -101,15 +101,19 @@ class Search:
         if not passing or not (best := self.judge.best(passing)).lowered.has_long:
             return []
         self.tried, self.cost_to_beat = [], best.lowered.cost
-        for falls, long_falls in ((_LONG_FALLS, (0, 0, 0)), ((0, 0), _FEWER_LONG)):
-            start = self.judge.best([best, *self.tried])
-            for fall, long_fall in zip(falls, long_falls, strict=True):
-                premium = start.plan.policy.long_premium * 2.0 ** (fall - long_fall)
-                policy = dataclasses.replace(start.plan.policy, long_premium=premium)
-                self.plan = dataclasses.replace(start.plan, policy=policy)
-                if self._strain_at(start.level - fall) > 1:
-                    break
+        self._try_in_turn(best, [(fall, 2.0**fall) for fall in _LONG_FALLS])
+        best = self.judge.best([best, *self.tried])
+        self._try_in_turn(best, [(0, 2.0**-fall) for fall in _FEWER_LONG])
         return [c for c in self.tried if c.passes and not failed_claims(c.lowered.program)]
+
+    def _try_in_turn(self, start: Candidate, changes: Sequence[tuple[int, float]]) -> None:
+        """Until one fails. Each is a fall in level, and a factor for the premium on long values."""
+        for fall, factor in changes:
+            premium = start.plan.policy.long_premium * factor
+            policy = dataclasses.replace(start.plan.policy, long_premium=premium)
+            self.plan = dataclasses.replace(start.plan, policy=policy)
+            if self._strain_at(start.level - fall) > 1:
+                return
 
     def _try_prices(self) -> list[Candidate]:
         """Raise the price until a candidate passes, and then look for a cheaper one below it."""
