@@ -364,6 +364,7 @@ def estimator(
     name: str | None = None,
     promise: str = "range",
     require_proof: bool = False,
+    quick_step: bool = True,
     gaps: Gaps | None = None,
     residuals: ResidualRule | None = None,
 ) -> Callable[[Callable[..., Any]], Estimator]:
@@ -387,6 +388,8 @@ def estimator(
     - `promise` says where the tolerances hold: "range" on every input within its Signal, and
       "scenarios" only on data like the scenarios.
     - `require_proof` refuses the spec unless every tolerance is proved.
+    - `quick_step` lets the C try a cheaper step first, where that halves the mean. Set it to False
+      for the least flash and the shortest worst case.
     - `gaps` says which gaps in optional inputs a proof is to cover. By default it covers none.
     - `residuals` is a function that gives the errors by which `check` and `fit` judge the tuning.
     """
@@ -414,6 +417,7 @@ def estimator(
                 enclosures=listed(enclosures),
                 promise=promise,
                 require_proof=require_proof,
+                quick_step=quick_step,
                 gaps=gaps,
                 residuals=residuals,
             )

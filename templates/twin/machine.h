@@ -53,6 +53,7 @@ typedef struct {
     const double *output_shares; /* on each step, one over the error that each output may have */
     const double *site_shares; /* one over the precision that each decision needs */
     double *peaks; /* five mean squares for each node */
+    const uint8_t *counted; /* 1 on the steps whose errors go into those, if not all do */
     const double *target; /* weights on the last step's outputs, and then on its states */
     double *slopes; /* of that weighted sum, in each step's inputs and then in its first states */
 } job;

@@ -29,12 +29,18 @@ def arbitrary_rows(build, steps, seed=0):
 def interpreted(build, rows):
     """The outputs, laid flat, and then the flags, for each step."""
     program = with_settled_path(build.lowered.program, build.lowered.settled, {})
-    interpreter, found = Interpreter(program), []
+    interpreter, quick, found = Interpreter(program), build.lowered.quick, []
+    others = [Interpreter(x) for x in (quick.program, quick.catch_up) if x] if quick else []
+    for other in others:
+        interpreter.memory |= other.memory | interpreter.memory
+        other.memory = interpreter.memory
     for row in rows:
         fields = build.interface.inputs
-        flags = interpreter.step(
-            {f.variables[0]: row[f.member.name].ravel().tolist() for f in fields}
-        )
+        inputs = {f.variables[0]: row[f.member.name].ravel().tolist() for f in fields}
+        if not others or (flags := others[0].attempt(inputs)) is None:
+            for catch_up in others[1:]:
+                catch_up.step({})
+            flags = interpreter.step(inputs)
         outputs = build.lowered.program.variables(Role.OUTPUT)
         found.append([*(int(n) for v in outputs for n in interpreter.memory[v]), flags])
     return found

@@ -105,6 +105,14 @@ def division(most):
     return lambda rng: (0, integer(rng, most), abs(integer(rng, most)) or 1)
 
 
+def inverse(care):
+    def case(rng):
+        x = abs(integer(rng, WORD)) or 1
+        return care, x, rng.randint(0, min(31, x.bit_length())) - x.bit_length()
+
+    return case
+
+
 def plain(count, most):
     return lambda rng: (0, *(integer(rng, most) for _ in range(count)))
 
@@ -246,6 +254,8 @@ TESTED = {
         )
         for care in (Care.ROUGH, Care.SHORT, Care.WIDE, Care.WIDE_SHORT)
     },
+    "inverse_rough": (Op.INVERSE, inverse(Care.ROUGH)),
+    "inverse_wide": (Op.INVERSE, inverse(Care.WIDE)),
     "scaled_mul": (Op.SCALED_MUL, with_slack(2)),
     "scaled_less": (Op.SCALED_LESS, with_exponents(2)),
     "scaled_near": (Op.SCALED_NEAR, nearby),

@@ -39,8 +39,9 @@ class Inquiry:
         self._first = max(part.start, last + 1 - length)
         end = min(part.stop, self._first + length)
         self._steps = list(recorded_steps(build, dataset, self._first, end)) if length else []
-        stride = max(len(self._steps) // _PAIRING_STEPS, 1)
-        self.pairs = _pair(build, program, self._steps[::-stride])
+        by_kind = ([x for x in self._steps if x.is_quick == kind] for kind in (False, True))
+        most = max(by_kind, key=len)
+        self.pairs = _pair(build, program, most[:: -max(len(most) // _PAIRING_STEPS, 1)])
 
     def blames(self, errors: Sequence[OutputError]) -> Iterator[Blame]:
         worlds, wanted = Worlds(self._build, self._program, self.pairs), {e.output for e in errors}

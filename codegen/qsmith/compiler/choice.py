@@ -62,9 +62,9 @@ def remembered(
     def store(folder: Path) -> Path:
         found.append(choice := search())
         # With each node after its arguments, pickling does not recurse along a long chain.
-        in_order = [
-            list(p.nodes()) for p in (choice.written, choice.plan.program, choice.lowered.program)
-        ]
+        programs = [choice.written, choice.plan.program, choice.lowered.program]
+        programs += [choice.lowered.quick.program] if choice.lowered.quick else []
+        in_order = [list(program.nodes()) for program in programs]
         with (folder / "choice").open("wb") as file:
             _Pickler(file, shared).dump((in_order, choice))
         return folder / "choice"
@@ -82,7 +82,8 @@ def remembered(
 def _recipe(spec: Spec, program: Program, target: Target, scenarios: Sequence[Dataset]) -> object:
     tolerances = {n: vars(t) | {"deviation": bool(t.deviation)} for n, t in spec.tolerance.items()}
     enclosures = [vars(pair) | {"inner": None} for pair in spec.enclosures]  # `check` alone uses it
-    goals = tolerances, spec.outputs, enclosures, spec.promise, spec.rate, spec.require_proof
+    options = spec.promise, spec.rate, spec.require_proof, spec.quick_step
+    goals = tolerances, spec.outputs, enclosures, options
     counted = [replace(d, values=_counts(spec, d), lines=None) for d in scenarios]
     data = spec.gaps, spec.inputs, spec.start and spec.start.inputs, bool(spec.scenarios), counted
     facts = joblib.hash((goals, data, list(spec.inputs), list(spec.tolerance)), "sha1")

@@ -10,13 +10,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from qsmith.compiler.analysis.criteria import Accuracy
 from qsmith.compiler.analysis.error_bounds import LinearView
 from qsmith.compiler.analysis.stability import require_stable
 from qsmith.compiler.backend.build import Build
 from qsmith.compiler.backend.files import integer_module
-from qsmith.compiler.backend.header import BEYOND_GAPS, on_scenarios, remarks
+from qsmith.compiler.backend.header import BEYOND_GAPS, QUICK_STEP, on_scenarios, remarks
 from qsmith.compiler.choice import Choice, remembered
+from qsmith.compiler.formats.accuracy import accuracy_of
 from qsmith.compiler.formats.aiming import aimed, require_proofs
 from qsmith.compiler.formats.caution import with_margin
 from qsmith.compiler.formats.challenge import Challenger, has_room, is_within_tolerance, lessons
@@ -25,6 +25,7 @@ from qsmith.compiler.formats.first_goals import first_goals
 from qsmith.compiler.formats.goals import Goals
 from qsmith.compiler.formats.judge import Candidate, Judge
 from qsmith.compiler.formats.opponent import Attack, Data
+from qsmith.compiler.formats.quick_step import with_quick_step
 from qsmith.compiler.formats.refusal import COVARIANCE_ADVICE, has_plain_covariance, refusal
 from qsmith.compiler.formats.search import HIGHEST_LEVEL
 from qsmith.compiler.formats.settling import settling
@@ -137,7 +138,11 @@ def _by_trial(study: Study, target: Target, data: Data) -> Choice:
             rise = 0.0
         else:
             tried, proof = aimed(judge, tried, functools.partial(challenger.upheld, judge))
-            return _choice(tuning, tuning.goals, tried, attack, proof)
+            if not proof.has_bounds and not attack.is_exhaustive:
+                tried, attack = with_quick_step(tuning, challenger, tried, attack)
+            if is_within_tolerance(tried):
+                return _choice(tuning, tuning.goals, tried, attack, proof)
+            upsets += 1
         tuning.add(lessons(judge, tried, attack))
 
 
@@ -178,33 +183,14 @@ def _choice(
     attack: Attack | None = None,
     proof: Proof | None = None,
 ) -> Choice:
-    written, verdict, trial = tuning.written, chosen.verdict, chosen.verdict.trial
-    unknown = verdict.proved * np.nan
-    figures = (
-        verdict.proved,
-        trial.measured if trial else unknown,
-        trial.drift if trial else unknown,
-    )
-    proved, measured, drift = map(goals.by_output, figures)
-    totals = [total.state for total in chosen.study.scales.integrators]
-    named = {(total.name, total.element) for total in totals}
-    others = [v for v in written.data.memory.lasting_states if (v.name, v.element) not in named]
-    adds, rounds, wanders = (
-        goals.by_output(tuning.judge.following(states))
-        for states in (totals, chosen.lowered.drifting, others)
-    )
-    accuracy = {}
-    for name, criterion in goals.criteria.items():
-        is_exact = bool(adds[name].any() and not rounds[name].any() and not wanders[name].any())
-        lasts = name in written.data.memory.lasting_outputs and not is_exact
-        rates = drift[name] if trial and (lasts or rounds[name].any()) else None
-        accuracy[name] = Accuracy(criterion, proved[name], measured[name], rates, is_exact)
+    written, accuracy = tuning.written, accuracy_of(tuning.judge, goals, chosen)
     accuracy = with_proof(accuracy, proof) if proof else accuracy
     lowered = without_idle_checks(written.program, chosen.lowered)
     conditions = conditions_of(written.view, lowered, written.spec.gaps)
     notes = remarks(
         accuracy, conditions, _basis(written.spec, written.datasets, attack), chosen.realisation
     )
+    notes += [QUICK_STEP] * bool(lowered.quick)
     notes += [BEYOND_GAPS] * bool(written.spec.gaps)
     notes += [
         f"Near a division by zero, a value of {guard.source} saturates at "

@@ -24,6 +24,7 @@ class Options(TypedDict, total=False):
     scenarios: Any
     promise: str
     require_proof: bool
+    quick_step: bool
     gaps: Gaps
 
 

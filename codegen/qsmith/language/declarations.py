@@ -264,6 +264,7 @@ class Spec:
     enclosures: tuple[Enclosure, ...] = ()
     promise: str = "range"  # the inputs on which the tolerances hold
     require_proof: bool = False  # of every output's tolerance, whatever it costs
+    quick_step: bool = True  # may be tried ahead of the general one
     gaps: Gaps | None = None  # that the proofs cover
     residuals: ResidualRule | None = None  # by default, they are found by the outputs' names
 

@@ -83,6 +83,7 @@ class Target:
     simulated_chip: SimulatedChip | None = None  # where costs are measured, if it has none
     timings: Timings | None = None
     memory: tuple[int, int] | None = None  # bytes of flash and of RAM, if the core is one chip
+    flash_per_cost: float = 2  # bytes, roughly, for each unit in its table of costs
     part_numbers: tuple[int, ...] = ()  # in a Cortex-M's CPUID register
 
     word_bits: int = 32  # in a register

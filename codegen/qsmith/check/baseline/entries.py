@@ -97,7 +97,7 @@ def make_entry(build: Build, report: Report, cost: Cost, file: Path) -> Entry:
             "compiler": cost.compiler,
             "code": f"{BY_HAND}{build.module.hash:08x}"
             if is_by_hand
-            else _short_hash(_program_facts(build.lowered.program)),
+            else _short_hash(_code_facts(build)),
         },
         "cost": {key: round(value, 1) for key, value in costs.items() if value is not None},
         "tolerance": {key: _rounded(x) if math.isfinite(x) else 0 for key, x in tolerance.items()},
@@ -149,6 +149,11 @@ def _short_hash(facts: Iterator[object]) -> str:
     for fact in facts:
         found.update(repr(fact).encode())
     return found.hexdigest()[:12]
+
+
+def _code_facts(build: Build) -> Iterator[object]:
+    yield from _program_facts(build.lowered.program)
+    yield from _program_facts(build.lowered.quick.program) if build.lowered.quick else ()
 
 
 def _spec_facts(build: Build) -> Iterator[object]:

@@ -115,6 +115,7 @@ class Accuracy:
     proved: Floats
     measured: Floats  # where the tolerance varies, as it would be where that is `max`
     drift: Floats | None = None  # measured growth of the error in a step, where nothing corrects it
+    holds_for: Floats | None = None  # the steps in which that leaves it within its tolerance
     adds_exactly: bool = False  # it follows integrators, none of which rounds
     unproved: str = ""  # why a proof that was tried gave no bound
     proved_relative: Floats | float = 0.0  # the share of the reference that is added to `proved`

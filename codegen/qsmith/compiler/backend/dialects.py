@@ -106,6 +106,13 @@ class Dialect:
     def loaded(self, place: str, node: Node) -> Expression:
         return Expression(place)
 
+    def outside(self, x: Expression, node: Node, lo: int, hi: int) -> str:
+        """A test of an integer that has a name."""
+        ends = [(f"{x.text} < {integer_literal(lo)}", node.lo < lo)]
+        ends += [(f"{x.text} > {integer_literal(hi)}", node.hi > hi)]
+        tests = [test for test, may_hold in ends if may_hold]
+        return " || ".join(f"({test})" if tests[1:] else test for test in tests)
+
     def stored_bytes(self, member: Member) -> int:
         """Of one element."""
         return member.width
@@ -179,6 +186,14 @@ class Integers(Dialect):
         is_within = all(end.magnitude < INT32_MAX for end in limit.args[1:])
         return is_within and self.costs.word_bits == 32
 
+    def outside(self, x: Expression, node: Node, lo: int, hi: int) -> str:
+        ends = lo | hi + 1 | 1 << 30
+        shift = (ends & -ends).bit_length() - 1
+        if self.costs.word_bits < 32 or node.is_wide or hi - lo >> shift > 255:
+            return super().outside(x, node, lo, hi)
+        count = f"{hi + 1 - lo >> shift}u"
+        return "!" + self.call("within", x, str(shift), str(lo >> shift), count).text
+
     def _word(self, node: Node) -> IntegerType:
         """What a kernel or an operator gives the value in."""
         return INT64 if node.is_wide else INT32
@@ -238,6 +253,9 @@ class Integers(Dialect):
                 return self.call(kernel, self.call("narrowed", args[0]), *args[1:], *flag)
             case Op.ROUND if self._can_add_half(node):
                 value = self.call("round_small" + "64" * wide, *args, *own)
+            case Op.OUTSIDE:
+                ends = (int(end.number) for end in node.args[1:])
+                return Expression(self.outside(args[0], node.args[0], *ends), Binding.CHOICE)
             case Op.SHIFT_DOWN:
                 value = Expression(f"({args[0].within(Binding.UNARY)} >> {node.value})")
             case Op.TO_SCALED:

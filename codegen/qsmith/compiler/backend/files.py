@@ -19,6 +19,7 @@ from qsmith.compiler.backend.interface import Interface, lay_out
 from qsmith.compiler.backend.kernels import is_called, with_callees
 from qsmith.compiler.backend.module import CModule, Member
 from qsmith.compiler.backend.names import Namespace
+from qsmith.compiler.backend.quick import QuickPrinter
 from qsmith.compiler.backend.statements import Printer
 from qsmith.compiler.backend.text import (
     WIDTH,
@@ -29,8 +30,8 @@ from qsmith.compiler.backend.text import (
 )
 from qsmith.compiler.backend.unit import CUnit, Function, Line, text_of
 from qsmith.compiler.ir.decisions import UNDECIDED, decision_slots
-from qsmith.compiler.ir.entry_points import REFRESH
-from qsmith.compiler.ir.program import Kind, Node, Number, Op, Program, Role, Variable
+from qsmith.compiler.ir.entry_points import CATCH_UP, QUICK, REFRESH
+from qsmith.compiler.ir.program import FAULTS, Kind, Node, Number, Op, Program, Role, Variable
 from qsmith.compiler.ir.verifier import verified
 from qsmith.compiler.lowering.costs import Costs
 from qsmith.compiler.lowering.lower import Lowered
@@ -160,13 +161,14 @@ class _Writer:
         parameters: str,
         idle: Collection[Node] = (),
         places: Mapping[Variable, str] | None = None,
+        printing: type[Printer] = Printer,
     ) -> Function:
         new = [v for v in program.variables(Role.TABLE) if v not in self.tables]
         self.tables |= {v: self.data.table(v, f"{v.name}_table") for v in new}
         names = Namespace(
             "s", "in", "out", "flags", *self.dialect.own_names, *self.data.names.taken
         )
-        printer = Printer(
+        printer = printing(
             program, self.dialect, places or self.interface.places(), self.tables, self.macros,
             names, self.describe, self.decided, idle,
         )  # fmt: skip
@@ -181,9 +183,18 @@ class _Writer:
         program = verified(batch.program, "batching", is_integer=True)
         return self._function(program, "batch", parameters, places=places)
 
+    def _quick_step(self, parameters: str) -> Function | None:
+        if QUICK not in self.program.entries:
+            return None
+        program = self.program.entries[QUICK]
+        quick = self._function(program, QUICK.name, parameters, printing=QuickPrinter)
+        return quick._replace(body=self.preamble + quick.body)
+
     def _flags(self) -> list[tuple[str, int, str]]:
-        spec, parts = self.spec, (self.program, *self.program.entries.values())
-        raised = {node.flag for part in parts for node in part.nodes()}
+        spec, entries = self.spec, self.program.entries
+        raised = {node.flag for node in self.program.nodes()}
+        for point, entry in entries.items():  # a quick step's faults never reach the caller
+            raised |= {node.flag & ~(FAULTS * (point is QUICK)) for node in entry.nodes()}
         meanings = {int(flag): text for flag, text in MEANINGS.items()}
         meanings |= {spec.flag_bits[name]: text for name, text in spec.user_flags.items()}
         return [
@@ -218,8 +229,12 @@ class _Writer:
         init = [line for state in states for line in self.data.initialisation(state, places[state])]
         init += self._default_configuration()
         parameters = f"{name}_state *s, const {name}_input *in, {name}_output *out"
-        check = check_ahead(program, self.interface, target)
+        quick = self._quick_step(parameters)
+        check = None if quick else check_ahead(program, self.interface, target)
+        runs = self.dialect.runs.copy()
         step = self._function(program, "step", parameters, [check.limit] if check else [])
+        if quick:
+            self.dialect.runs = runs
         self.dialect.kernels.update(["limit", "within"] * bool(check))
         step_calls = with_callees(self.dialect.kernels, target)
         step_runs = with_callees(self.dialect.runs, target)
@@ -229,10 +244,13 @@ class _Writer:
                 entry, point.name, f"{name}_state *s, const {name}_{point.struct} *in"
             )
             for point, entry in program.entries.items()
-            if point is not REFRESH
+            if point.struct
         }
-        cached = self.interface.refresh
-        refresh = self._function(cached, REFRESH.name, f"{name}_state *s") if cached else None
+        upkeep = {
+            point: self._function(program.entries[point], point.name, f"{name}_state *s")
+            for point in (REFRESH, CATCH_UP)
+            if point in program.entries
+        }
         define_curves(self.data)
         operations = Counter(node.op for node in program.nodes())
         unit = CUnit(
@@ -251,8 +269,9 @@ class _Writer:
             flash_readers=self.data.flash_readers,
             init=init,
             entries=entries,
-            refresh=refresh,
+            upkeep=upkeep,
             step=step._replace(body=self.preamble + step.body),
+            quick=quick,
             check=check,
             has_many_products=operations[Op.SCALED_MUL] > _MANY_PRODUCTS,
             # With narrower registers, passing a clamp's arguments is longer than the clamp.

@@ -22,6 +22,7 @@ from qsmith.compiler.backend.text import (
 )
 from qsmith.compiler.ir.program import Kind
 from qsmith.compiler.lowering.lower import Lowered
+from qsmith.compiler.lowering.state_copies import COPY, QUICK_LATCH
 from qsmith.compiler.passes.settled_path import LATCH
 from qsmith.language.declarations import Spec
 from qsmith.language.signal import Setting, Signal, element_name
@@ -122,15 +123,17 @@ def _duration(steps: float, rate: float | None) -> str:
 
 
 def _drift_text(accuracy: Accuracy, drift: float, i: int, rate: float | None) -> str:
-    criterion = accuracy.criterion
     speed = f"{drift * rate * 3600:.2g} an hour" if rate else f"{drift:.2g} a step"
-    if math.isfinite(criterion.lasts):
+    steps = math.nan if accuracy.holds_for is None else min(accuracy.holds_for[i], _LONGEST_STATED)
+    if math.isfinite(accuracy.criterion.lasts) or math.isnan(steps):
         return f"drift measured up to {speed}"
-    room = max(criterion.tightest[i] - accuracy.measured[i], 0)
-    steps = min(room / drift if drift else math.inf, _LONGEST_STATED)
     return f"drift measured up to {speed}, so it holds for {_duration(steps, rate)} or more"
 
 
+QUICK_STEP = (
+    "A step is quick while every value is near its size in the scenarios. Any other keeps the "
+    "tolerances too, but takes far longer: budget an interrupt by the bound of `qsmith cost`."
+)
 BEYOND_GAPS = (
     "The C does not count gaps. It steps through a longer or an earlier one as the spec does, and "
     "only the measured errors hold from there on."
@@ -252,6 +255,10 @@ class Describer:
     def state(self, item: Field) -> Description:
         if item.variables[0].is_configured:
             return Description(declaration(item), [f"set by {self.spec.name}_configure"])
+        if item.name == QUICK_LATCH:
+            return Description(declaration(item), ["the quick step's copies are the state"])
+        if item.variables[0].is_cached and item.name.endswith(COPY):
+            return Description(declaration(item), ["a copy, for the quick step"])
         if item.variables[0].is_cached:
             line, _, part = comment_text(item.name).rpartition(".")
             what = "where its first element is" if part == "head" else "a running sum"

@@ -10,7 +10,7 @@ import numpy as np
 from qsmith.compiler.backend.dialects import Dialect
 from qsmith.compiler.backend.module import Member
 from qsmith.compiler.backend.names import Namespace
-from qsmith.compiler.ir.entry_points import CONFIGURE, INIT_FROM, REFRESH, EntryPoint
+from qsmith.compiler.ir.entry_points import CATCH_UP, CONFIGURE, INIT_FROM, REFRESH, EntryPoint
 from qsmith.compiler.ir.program import Kind, Program, Role, Variable
 from qsmith.compiler.ir.types import fixed_type
 from qsmith.compiler.passes.ring_buffers import head_name
@@ -43,6 +43,7 @@ class Interface:
     states: tuple[Field, ...]
     entries: Mapping[EntryPoint, tuple[Field, ...]]  # the arguments of each
     refresh: Program | None = None  # sets the cached states
+    catch_up: Program | None = None  # sets the spec's own, from the quick step's copies
 
     @property
     def starts(self) -> tuple[Field, ...]:
@@ -108,9 +109,11 @@ def lay_out(program: Program, dialect: Dialect) -> Interface:
     entries = {
         point: _fields([entry], Role.INPUT, dialect, given if point is CONFIGURE else Namespace())
         for point, entry in program.entries.items()
-        if point is not REFRESH
+        if point.struct
     }
-    return Interface(inputs, outputs, states, entries, program.entries.get(REFRESH))
+    return Interface(
+        inputs, outputs, states, entries, *map(program.entries.get, (REFRESH, CATCH_UP))
+    )
 
 
 def _fields(

@@ -17,7 +17,7 @@ _TAKING_SLOTS = [f"scaled_add{way}" for way in ("", "_loose", "_rough")]
 _TAKING_SLOTS += [f"scaled_mul_{way}" for way in ("fine", "wide", "four_bytes", "three_bytes")]
 # Those that serve other kernels or the printer. Each operation lists its own.
 _HELPERS = (
-    short("factor within mul_top down down_bits up up_wide narrowed")
+    short("factor mul_top down down_bits up up_wide narrowed")
     + short("add_rounded low_half surely_within zeros")
     + inlined(" ".join(avr_products.PRODUCTS))
     + called("normalise", "pack zeros")

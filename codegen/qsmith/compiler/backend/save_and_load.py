@@ -40,6 +40,7 @@ def with_save_and_load(module: CModule, build: Build) -> CModule:
         has_scaled=any(slot.form & Form.SCALED for slot in layout.slots),
         exponent_of_zero=build.target.exponent_of_zero,
         has_long=any(slot.form & Form.LONG for slot in layout.slots),
+        catches_up=build.interface.catch_up is not None,
         has_refresh=build.interface.refresh is not None,
         parameters=_parameters(build),
         limits=(MOST_MANTISSA, MAX_EXPONENT, LEAST_EXPONENT_OF_ZERO, ZERO[1], SLACK_BITS),

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from qsmith.compiler.backend.kernels import TEMPLATE_MODULES, Calls, worth_sharing
 from qsmith.compiler.backend.stamp import MARKER
 from qsmith.compiler.backend.text import WIDTH, fitted_line, without_comments
-from qsmith.compiler.ir.entry_points import REFRESH, EntryPoint
+from qsmith.compiler.ir.entry_points import CATCH_UP, QUICK, REFRESH, EntryPoint
 from qsmith.language.source import Source
 from qsmith.targets import Target
 from qsmith.templating import render, stream
@@ -57,8 +57,9 @@ class CUnit:
     flash_readers: Mapping[str, str]  # the function that reads each C type
     init: Sequence[str]
     entries: Mapping[EntryPoint, Function]
-    refresh: Function | None
+    upkeep: Mapping[EntryPoint, Function]  # of the states that only save time
     step: Function
+    quick: Function | None  # is tried before the step
     check: Check | None  # of the input, ahead of the step
     has_many_products: bool
     has_many_limits: bool
@@ -106,7 +107,9 @@ class CUnit:
             "NAME": name.upper(),
             "banner": f"{MARKER} {VERSION}",
             **TEMPLATE_MODULES,
-            "REFRESH": REFRESH,
+            "refresh": REFRESH in self.upkeep,
+            "catches_up": CATCH_UP in self.upkeep,
+            "QUICK": QUICK,
             "shared": shared,
             "inline": lambda kernel: f"{name.upper()}_{'SHARED' if kernel in shared else 'INLINE'}",
             "prototype": prototype,

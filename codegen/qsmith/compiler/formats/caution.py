@@ -22,8 +22,7 @@ _WORTH_CAUTION = 2  # times the least forecast, if none is within the tolerance
 
 
 def with_margin(judge: Judge, best: Candidate) -> Candidate:
-    # A loop that needs long values magnifies roundings a millionfold, whatever the forecast.
-    is_frail = best.lowered.has_long and best.study.dividing and best.level < HIGHEST_LEVEL
+    is_frail = best.is_frail and best.level < HIGHEST_LEVEL
     if best.verdict.forecast <= 1 and not is_frail:
         return best
     options = []

@@ -46,7 +46,7 @@ class Challenger:
     def attacked(self, judge: Judge, best: Candidate) -> tuple[Candidate, Attack]:
         """The candidate with the results of fresh searches in its verdict, and the worst search."""
         tried, attack = self._searched(judge, best)
-        self._has_seen_a_tail |= tried.verdict.forecast > 1
+        self._has_seen_a_tail |= tried.verdict.forecast > 1 or best.is_frail
         # If no margin could be had, there is nothing to learn but whether these formats hold.
         may_buy_margin = self._patience and best.verdict.forecast <= 1 < tried.verdict.forecast
         can_magnify = judge.referee.exceptions.can_magnify.any()
@@ -58,6 +58,12 @@ class Challenger:
             attacks.append(attack)
             self._patience, self._confirmations = 0, self._confirmations - 1
         return tried, max(reversed(attacks), key=lambda attack: attack.share)
+
+    def confirmations(self, judge: Judge, best: Candidate) -> Iterator[tuple[Candidate, Attack]]:
+        """Fresh searches, each with the verdict so far: several, if errors can be magnified."""
+        for _ in range(1 + _CONFIRMATIONS * bool(judge.referee.exceptions.can_magnify.any())):
+            best, attack = self._searched(judge, best)
+            yield best, attack
 
     def _searched(self, judge: Judge, best: Candidate) -> tuple[Candidate, Attack]:
         runner = judge.runner(best.lowered)
@@ -73,10 +79,10 @@ class Challenger:
         return dataclasses.replace(best, verdict=verdict), attack
 
 
-def lessons(judge: Judge, tried: Candidate, attack: Attack) -> list[Case]:
-    """The recordings of an attack that are to join the tuning data."""
+def lessons(judge: Judge, tried: Candidate, attack: Attack, most: float = 1.0) -> list[Case]:
+    """The recordings to join the tuning data, of an attack that should have found under `most`."""
     assert attack.trial is not None
-    hard = [o.case for o in attack.hardest[:_MOST_JOINING] if o.share * MEASURED_ROOM > 1]
+    hard = [o.case for o in attack.hardest[:_MOST_JOINING] if o.share * MEASURED_ROOM > most]
     if not hard:
         forecast = tried.verdict.forecasts
         doubted = np.argsort(-forecast, kind="stable")[: (forecast > 1).sum()].tolist()

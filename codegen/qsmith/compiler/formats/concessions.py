@@ -12,6 +12,7 @@ from qsmith.compiler.analysis.error_bounds import LinearView
 from qsmith.compiler.analysis.feedback import causes, magnifying, reached
 from qsmith.compiler.analysis.guide import coarse
 from qsmith.compiler.analysis.ranges import is_finite
+from qsmith.compiler.formats.accuracy import DRIFT_SPREAD
 from qsmith.compiler.formats.goals import LOOSEST_SHARE, Goals
 from qsmith.compiler.formats.judge import Candidate
 from qsmith.compiler.formats.study import Study
@@ -24,7 +25,6 @@ from qsmith.language.declarations import DEFAULT_GIVE
 from qsmith.language.signal import Floats
 
 _LEAST_LASTING = 1024  # steps; an error that outgrows its tolerance sooner is no slow drift
-_DRIFT_SPREAD = 4  # by which drift on other inputs may be faster than on those that measure it
 # Times a value's usual size, at which a guard acts: the loosest first. Any less is no divergence.
 _GUARDS = (2.0**24, 2.0**16, 2.0**12, 2.0**8, 2.0**6, 2.0**4)
 _FAINT = 2.0**-20  # of the usual dither; its sum over 10^7 steps is far under one usual draw
@@ -41,7 +41,7 @@ def unmet(goals: Goals, best: Candidate) -> np.ndarray:
 def _is_drift(goals: Goals, best: Candidate, failure: Outcome) -> bool:
     """Whether the error is about what the fastest steady drift comes to, by then."""
     assert best.verdict.trial is not None
-    drifted = _DRIFT_SPREAD * best.verdict.trial.drift * failure.step / goals.flat("tightest")
+    drifted = DRIFT_SPREAD * best.verdict.trial.drift * failure.step / goals.flat("tightest")
     return not failure.overflowed and bool((failure.shares <= np.maximum(drifted, 1)).all())
 
 

@@ -69,6 +69,11 @@ class Candidate:
     def passes(self) -> bool:
         return self.verdict.strain <= 1
 
+    @property
+    def is_frail(self) -> bool:
+        """A loop that needs long values magnifies roundings a millionfold, whatever is forecast."""
+        return bool(self.study.dividing) and self.lowered.has_long
+
 
 def handicap(study: Study, policy: Policy) -> float:
     """Times a cost. After a division a measured range may be passed, and an exponent cannot be."""

@@ -59,6 +59,7 @@ class Study:
         formats = {v: pinned_format(spec, v) for v in self.program.variables(Role.OUTPUT)}
         pinned = {v: found[0] for v, found in formats.items() if found}
         self.scales = choose_scales(self.program, pinned)
+        self._counted: survey.Counted | None = None
         self._forget_cases()
 
     def _forget_cases(self) -> None:
@@ -72,6 +73,13 @@ class Study:
         study = copy.copy(self)
         study.data = dataclasses.replace(self.data, cases=[])
         study._forget_cases()
+        return study
+
+    def confined(self, counted: survey.Counted) -> Study:
+        """Its weights are those of the errors that are made on some steps. It shares the cases."""
+        study = copy.copy(self)
+        study._peaks, study._weighed, study._counted = None, 0, counted
+        study._seen = dict(self._seen)
         return study
 
     @functools.cached_property
@@ -122,7 +130,8 @@ class Study:
         def own_peaks(case: Case) -> Floats:
             assert case.allowed is not None
             found, shares = np.zeros_like(peaks), 1 / (case.allowed * share)
-            survey.raise_peaks(twin, twin.afresh(case.inputs), shares, goals.aims, margins, found)
+            run = twin.afresh(case.inputs)
+            survey.raise_peaks(twin, run, shares, goals.aims, margins, found, self._counted)
             return found
 
         for found in side_by_side(own_peaks, cases):
@@ -145,7 +154,13 @@ class Study:
                     shares = 1 / (goals.slack + goals.flat("relative") * abs(self.twin.run(run)))
                 shares[np.arange(len(run))[:, None] < goals.flat("after")] = 0
                 survey.raise_peaks(
-                    self.twin, run, shares, goals.aims, goals.promise.margins, self._peaks
+                    self.twin,
+                    run,
+                    shares,
+                    goals.aims,
+                    goals.promise.margins,
+                    self._peaks,
+                    self._counted,
                 )
         new, self._weighed = self.data.cases[self._weighed :], len(self.data.cases)
         self._raise_peaks(goals, new, 1 - goals.unavoidable, self._peaks)

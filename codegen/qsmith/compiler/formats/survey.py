@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
 from qsmith.compiler.analysis.guide import Ranges, Weight, coarse
 from qsmith.compiler.analysis.ranges import is_finite
@@ -20,6 +21,8 @@ from qsmith.compiler.ir.program import RARE, Kind, Node, Op, Role, Variable, wal
 from qsmith.compiler.lowering.plan import HEADROOM
 from qsmith.language.dataset import Dataset
 from qsmith.language.signal import Floats
+
+Counted = Callable[[Recording], NDArray[np.bool_]]  # the steps whose errors count
 
 _GROWTH = 1.5  # over an eightfold longer run, beyond which a state has not settled
 _GROWTH_WORK = 2e8  # operations of the twin
@@ -132,6 +135,7 @@ def raise_peaks(
     aims: Mapping[int, float],
     margins: Mapping[int, Margin],
     peaks: Floats,
+    counted: Counted | None = None,
 ) -> None:
     """Each value's squared gain to the outputs, at its worst time so far.
 
@@ -139,11 +143,13 @@ def raise_peaks(
     """
     twin.run(
         recording,
+        None,
         states=np.empty((len(recording), twin.sizes[Role.STATE])),
         margins=twin.by_site(margins),
         site_shares=1 / twin.by_site(aims),
         output_shares=np.ascontiguousarray(shares),
         peaks=peaks,
+        **({"counted": counted(recording)} if counted else {}),
     )
 
 

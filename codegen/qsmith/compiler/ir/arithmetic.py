@@ -161,6 +161,12 @@ def scaled_reciprocal(a: Pair, care: int = Care.FULL) -> Pair:
     return sign * inverse, 1 - a[1]
 
 
+def inverse(a: int, down: int, care: int) -> int:
+    """2^(29 - down) / a, rounded down, for a positive a that has from -down to 31 - down bits."""
+    mantissa, exponent = normalised(a)
+    return scaled_reciprocal((mantissa, exponent), care)[0] >> exponent + down
+
+
 def _inverse_by_table(size: int, care: int) -> int:
     guess = _between(INVERSES, (size >> 14) - 2**15)
     if care == Care.TABLE_SHORT:

@@ -34,6 +34,19 @@ REFRESH = EntryPoint(  # takes nothing, and is not in the header
     False,
     "Works out what the step keeps only to save time, once the other states have been set.",
 )
+QUICK = EntryPoint(  # takes the step's own arguments, and is not in the header
+    "quick_step",
+    "",
+    False,
+    "The step in cheaper formats, for while every value is near its size in the scenarios. If one "
+    "is not, it changes no state, and gives OVERFLOW.",
+)
+CATCH_UP = EntryPoint(  # takes nothing, and is not in the header
+    "catch_up",
+    "",
+    False,
+    "Gives back the states of which the quick step has been keeping copies. Nothing is lost.",
+)
 ENTRY_POINTS = (INIT_FROM, CONFIGURE, REFRESH)
 
 

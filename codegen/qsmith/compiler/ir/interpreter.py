@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -9,17 +10,21 @@ import numpy as np
 
 from qsmith.compiler.ir.guards import flag_guards
 from qsmith.compiler.ir.operations.paired import PAIR, paired, unpaired
-from qsmith.compiler.ir.program import Block, Kind, Node, Op, Program, Role, Variable
+from qsmith.compiler.ir.program import FAULTS, Block, Kind, Node, Op, Program, Role, Variable
 
 
 class BoundsViolated(AssertionError):
     """A value left the bounds that the compiler stated for it: a fault in the compiler."""
 
 
+class _GivenUp(Exception):
+    """The quick step has met a fault."""
+
+
 class Interpreter:
     def __init__(self, program: Program) -> None:
         self.program = program
-        self.guards = flag_guards(program.body)
+        self.guards, self._gives_up = flag_guards(program.body), False
         self.memory: dict[Variable, list[Any]] = {
             v: list(v.initial or [None] * v.size) for v in program.variables()
         }
@@ -39,6 +44,15 @@ class Interpreter:
         self._block(self.program.body)
         return self._flags
 
+    def attempt(self, inputs: Mapping[Variable, Sequence[Any]]) -> int | None:
+        """As `step`, for a quick step. On a fault it gives None, and changes no state."""
+        before, self._gives_up = {v: list(cells) for v, cells in self.memory.items()}, True
+        with contextlib.suppress(_GivenUp):
+            if not (flags := self.step(inputs)) & FAULTS:
+                return flags
+        self.memory |= before
+        return None
+
     def _value(self, node: Node) -> Any:
         return node.value if node.op is Op.CONST else self._values[node]
 
@@ -48,6 +62,8 @@ class Interpreter:
         for node in block:
             args = [self._value(arg) for arg in node.args]
             if node.flag and node.op.fault and node.op.fault(*args):
+                if self._gives_up and node.flag & FAULTS and node not in self.guards:
+                    raise _GivenUp
                 faulty.append(node)
             if node.op is Op.BREAK and args[0]:
                 finished = False

@@ -178,12 +178,18 @@ class Node(_Typed):
         return list(zip(self.weights, self.args, strict=False))
 
     @property
+    def sets_a_state(self) -> bool:
+        return self.op is Op.STORE and self.target.role is Role.STATE
+
+    @property
     def always_flags(self) -> bool:
         """Whether the node must stay for its flag, even if nothing uses its value."""
         return self.op is Op.RAISE or bool(self.flag & _UNCONDITIONAL)
 
 
 _UNCONDITIONAL = Flag.INPUT_RANGE | Flag.STATE_BOUND | Flag.OUTPUT_RANGE | Flag.INNER_RANGE
+
+FAULTS = int(Flag.OVERFLOW | Flag.DIVIDE_BY_ZERO | Flag.DOMAIN)  # which a format can cause
 
 RARE = 1 / 8  # of the steps. An instruction that runs less often costs more in flash than in time
 _MOST_ANALYSED = 25_000  # operations a step, for which one sweep takes about a second

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Iterator
 
 from qsmith.compiler.ir import intervals
 from qsmith.compiler.ir.arithmetic import INT32_MAX, MOST_FACTOR
-from qsmith.compiler.ir.program import Block, Kind, Node, Op, Program, Role
+from qsmith.compiler.ir.entry_points import QUICK
+from qsmith.compiler.ir.program import FAULTS, Block, Kind, Node, Op, Program, Role, walk
 from qsmith.compiler.ir.types import BOOL, INT64, LONG, NOTHING, SCALED
 
 _FITS: dict[str, Callable[[Node], bool]] = {
@@ -31,6 +33,10 @@ def verified(program: Program, after: str, is_integer: bool = False) -> Program:
     for part in (program, *program.entries.values()):
         for node, fault in _block_faults(part.body, set(), is_integer, in_loop=False):
             raise InvalidProgramError(f"After {after}, {node.op.name} at {node.source} {fault}.")
+    quick = program.entries[QUICK].body if QUICK in program.entries else ()
+    for node in walk(tuple(itertools.dropwhile(lambda node: not node.sets_a_state, quick))):
+        if node.flag & FAULTS:
+            raise InvalidProgramError(f"After {after}, {node.source} can give up a step too late.")
     return program
 
 

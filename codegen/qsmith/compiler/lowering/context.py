@@ -49,6 +49,11 @@ class Context(Prices):
     def charge(self, key: Key, error: float) -> None:
         self.blame[key] = self.blame.get(key, 0.0) + error
 
+    def units(self) -> dict[Node, float]:
+        """Of the integer nodes that stand for a real value."""
+        values = reversed(self.values.values())
+        return {x.node: x.unit for x in values if not (isinstance(x, Scaled) and x.times)}
+
     def confined(self, value: Fixed, key: Key, reach: Reach) -> Fixed:
         """Bring a value's bounds within a range: on trust if that is derived, else by force."""
         lo, hi = inward(reach.span, value.unit)

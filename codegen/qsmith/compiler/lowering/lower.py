@@ -9,14 +9,15 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 from qsmith.compiler.analysis.guide import Guide, Weight
 from qsmith.compiler.analysis.integrators import Integrator
 from qsmith.compiler.analysis.ranges import failed_claims, first_step_ranges, may_fault
 from qsmith.compiler.ir import intervals
-from qsmith.compiler.ir.copying import Origins
-from qsmith.compiler.ir.entry_points import entry_inputs
+from qsmith.compiler.ir.copying import Origins, refreshing, store
+from qsmith.compiler.ir.entry_points import CATCH_UP, QUICK, entry_inputs
 from qsmith.compiler.ir.program import Block, Kind, Node, Op, Program, Role, Variable
 from qsmith.compiler.ir.rewrite import without_dead_code
 from qsmith.compiler.lowering.choices import lower_choice, lower_comparison, lower_floor
@@ -44,6 +45,7 @@ from qsmith.compiler.lowering.storage import choose_storage
 from qsmith.compiler.lowering.sums import lower_sum
 from qsmith.compiler.passes.batches import STEPS, Batch, in_a_batch
 from qsmith.compiler.passes.configuration import with_configure
+from qsmith.compiler.passes.folding import known_number
 from qsmith.compiler.passes.machine_integers import has_integers
 from qsmith.compiler.passes.rearranging import with_quicker_loops, with_quicker_statements
 from qsmith.compiler.passes.repeated_parts import with_repeated_parts_joined
@@ -54,6 +56,22 @@ from qsmith.language.signal import Signal
 
 _PRICE_OF_A_COUNT = 2.0**20  # in an entry point that makes integers: far more than 64 bits cost
 _PRICE_OF_A_SHARE = 2.0**24  # in any entry point: enough that no product takes half a mantissa
+
+
+class Quick(NamedTuple):
+    """A step in cheaper formats, which gives way to the general one wherever it has a fault."""
+
+    program: Program
+    catch_up: Program | None  # gives its copies of the states back, if it keeps any
+    latch: Variable | None  # says whether it does so now
+    share: float  # of the scenarios' steps, that it takes
+
+    def added_to(self, general: Program) -> Program:
+        entries = {**general.entries, QUICK: self.program}
+        if self.catch_up and self.latch:
+            unlatch = store(self.latch, known_number(False, Kind.BOOL), None, self.latch.source)
+            entries |= {**refreshing(general, (unlatch,)), CATCH_UP: self.catch_up}
+        return replace(general, entries=entries)
 
 
 @dataclass(frozen=True)
@@ -72,6 +90,7 @@ class Lowered:
     drifting: Collection[Variable] = ()  # the integrators of the real program that round their sums
     saved_by_tables: float = 0.0  # instructions a step, by tables of whole formulas
     settled: Mapping[Variable, Settled] = field(default_factory=dict)  # these get a short step
+    quick: Quick | None = None
     origins: Origins = field(default_factory=dict, init=False)  # of the statements of `shipped`
 
     @functools.cached_property
@@ -87,7 +106,7 @@ class Lowered:
     @property
     def batch(self) -> Batch | None:
         """Several steps at once on the states of `shipped`, if that is quicker."""
-        batch = in_a_batch(self._with_plain_loops, self.costs, self.origins)
+        batch = None if self.quick else in_a_batch(self._with_plain_loops, self.costs, self.origins)
         if not batch or set(self.shipped.variables(Role.STATE)) - set(batch.program.variables()):
             return None  # a ring buffer keeps its line in another order
         return batch if self.costs.total(batch.program) < STEPS * self.cost else None
@@ -99,13 +118,17 @@ class Lowered:
 
     def _rearranged(self, whole: Program) -> Program:
         program = with_settled_path(self.program, self.settled, self.origins, whole)
+        program = self.quick.added_to(program) if self.quick else program
         program = with_configure(program, self.inputs, self.origins, self.faultless)
         return with_quicker_statements(program, self.costs, self.origins)
 
     @functools.cached_property
     def cost(self) -> float:
         """Estimated instructions a step."""
-        return self.costs.total(self.shipped)
+        general = self.costs.total(self.shipped)
+        if not self.quick:
+            return general
+        return self.costs.total(self.shipped.entries[QUICK]) + (1 - self.quick.share) * general
 
     @property
     def has_long(self) -> bool:
@@ -122,7 +145,7 @@ class Lowered:
 
 
 def lower(spec: Spec, plan: FormatPlan) -> Lowered:
-    lowering = _Lowering(spec, spec.inputs, plan.program, Context(plan), {})
+    lowering = Lowering(spec, spec.inputs, plan.program, Context(plan), {})
     lowering.block(plan.program.body)
     cx, ports = lowering.cx, tuple(lowering.formats[port] for port in plan.program.ports)
     require_exact_bounds(plan.program, cx.values, lowering.formats, lowering.outputs.offsets)
@@ -133,11 +156,6 @@ def lower(spec: Spec, plan: FormatPlan) -> Lowered:
     program = without_dead_code(Program(cx.builder.finish(), ports, entries))
     program = scheduled(program, plan.costs.word_bits == 8)
     live = set(program.nodes())
-    units = {
-        value.node: value.unit
-        for value in reversed(cx.values.values())
-        if not (isinstance(value, Scaled) and value.times)
-    }
     loose = [
         lowering.formats[v] for v, reach in lowering.reaches.items() if reach and not reach.derived
     ]
@@ -145,7 +163,7 @@ def lower(spec: Spec, plan: FormatPlan) -> Lowered:
     return Lowered(
         program,
         plan.costs,
-        units,
+        cx.units(),
         lowering.outputs.offsets,
         loose,
         claims,
@@ -154,7 +172,7 @@ def lower(spec: Spec, plan: FormatPlan) -> Lowered:
         spec.inputs,
         lowering.faultless,
         lowering.outputs.alike,
-        [total.state for total in plan.scales.integrators if _drifts(cx, total, lowering.formats)],
+        lowering.drifting(),
         lowering.formulas.saved,
     )
 
@@ -190,12 +208,12 @@ def _lower_entry(
     cx = Context(
         FormatPlan(entry, guide, choose_scales(entry, {}), plan.costs, distrusted=frozenset(ranges))
     )
-    lowering = _Lowering(spec, inputs, entry, cx, formats)
+    lowering = Lowering(spec, inputs, entry, cx, formats)
     lowering.block(entry.body)
     return Program(cx.builder.finish(), tuple(lowering.formats[port] for port in entry.ports))
 
 
-class _Lowering:
+class Lowering:
     def __init__(
         self,
         spec: Spec,
@@ -219,29 +237,35 @@ class _Lowering:
             builder.spare = min(
                 excess_bits(2**31 / (cx.weight(node).relative + 1), 1), cx.policy.most_spare
             )
-            if node.op is Op.IF:
-                then, other = (functools.partial(self.block, arm) for arm in node.blocks)
-                builder.branch(
-                    cx.condition(node.args[0]), then, other, cx.guide.rare_arms.get(node)
-                )
-            elif node.op is Op.FOR:
-                with builder.loop(int(node.hi) + 1) as index:
-                    cx.values[node.loop_counter] = Fixed(index, 1.0)
-                    self.block(node.blocks[0])
-            elif node.op in (Op.RAISE, Op.BREAK):
-                builder.effect(node.op, cx.condition(node.args[0]), node.flag)
-            elif node.op is Op.STORE:
-                self._store(node)
-            elif node.kind is Kind.BOOL:
-                cx.conditions[node] = self._condition(node)
-                builder.decided(node.site, cx.conditions[node])
-            else:
-                done = len(builder.statements)
-                cx.values[node] = self._number(node)
-                if looked_up := self.formulas.instead(node, builder.statements[done:]):
-                    cx.values[node] = looked_up
-                if node.flag and not may_fault(node, cx.guide.derived):
-                    self.faultless.update(builder.statements[done:])
+            self.statement(node)
+
+    def statement(self, node: Node) -> None:
+        cx, builder = self.cx, self.builder
+        if node.op is Op.IF:
+            then, other = (functools.partial(self.block, arm) for arm in node.blocks)
+            builder.branch(cx.condition(node.args[0]), then, other, cx.guide.rare_arms.get(node))
+        elif node.op is Op.FOR:
+            with builder.loop(int(node.hi) + 1) as index:
+                cx.values[node.loop_counter] = Fixed(index, 1.0)
+                self.block(node.blocks[0])
+        elif node.op in (Op.RAISE, Op.BREAK):
+            builder.effect(node.op, cx.condition(node.args[0]), node.flag)
+        elif node.op is Op.STORE:
+            self._store(node)
+        elif node.kind is Kind.BOOL:
+            cx.conditions[node] = self._condition(node)
+            builder.decided(node.site, cx.conditions[node])
+        else:
+            done = len(builder.statements)
+            cx.values[node] = self._number(node)
+            if looked_up := self.formulas.instead(node, builder.statements[done:]):
+                cx.values[node] = looked_up
+            if node.flag and not may_fault(node, cx.guide.derived):
+                self.faultless.update(builder.statements[done:])
+
+    def drifting(self) -> list[Variable]:
+        totals = self.cx.scales.integrators
+        return [total.state for total in totals if _drifts(self.cx, total, self.formats)]
 
     def _index(self, node: Node) -> Node | None:
         if node.index is None:
@@ -308,6 +332,11 @@ class _Lowering:
         return self.formats[home].unit / abs(total.weights[total.args.index(term)])
 
     def _store(self, node: Node) -> None:
+        stored = self.stored(node)
+        self.builder.store(self.formats[node.target], stored, self._index(node))
+
+    def stored(self, node: Node) -> Node:
+        """What a store's variable is to hold."""
         cx, target = self.cx, node.target
         if target.kind is Kind.BOOL:
             stored = cx.condition(node.args[0])
@@ -325,4 +354,4 @@ class _Lowering:
                 cx.scaled_in(cx.number(node.args[0]), self.formats[target].unit),
                 self.formats[target].slack,
             )
-        self.builder.store(self.formats[target], stored, self._index(node))
+        return stored

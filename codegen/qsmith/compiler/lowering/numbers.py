@@ -11,6 +11,7 @@ from qsmith.compiler.ir.intervals import Interval
 from qsmith.compiler.ir.program import Node
 
 SHORT = 2**15 - 1
+_TESTED_BITS = 7
 
 
 @dataclass(frozen=True)
@@ -70,6 +71,13 @@ def inward(span: Interval, unit: float) -> tuple[int, int]:
     lo, hi = (max(-(2.0**63), min(2.0**63, end / unit)) for end in span)
     below, above = (min(1e-13 * abs(end) + 1e-9, 1 / 4) for end in (lo, hi))
     return math.ceil(lo - below), math.floor(hi + above)
+
+
+def testable(lo: int, hi: int) -> tuple[int, int]:
+    """Slightly narrower ends, with so few bits that a test of them loads no constant."""
+    grain = 1 << max((hi - lo).bit_length() - _TESTED_BITS, 0)
+    most = (hi + 1) // grain * grain - 1
+    return min(lo if 0 < lo < grain else -(-lo // grain) * grain, most), most
 
 
 def toward_zero(value: float, unit: float) -> int:

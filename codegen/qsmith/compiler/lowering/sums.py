@@ -9,6 +9,7 @@ import math
 from qsmith.compiler.analysis.grids import lowest_bit
 from qsmith.compiler.ir import intervals
 from qsmith.compiler.ir.arithmetic import INT32_MAX, WIDE, WORD, scaled_constant
+from qsmith.compiler.ir.builder import span as span_of
 from qsmith.compiler.ir.intervals import Interval
 from qsmith.compiler.ir.operations.fixed import wide_product_cost
 from qsmith.compiler.ir.program import Kind, Node, Op, Variable
@@ -190,7 +191,10 @@ def _rounded_once(cx: Context, total: Node, term: Fixed, unit: float) -> Fixed:
     if cx.costs.of(new) >= cx.costs.of(old) + cx.costs.shifting(old.counts, more, rounds=True):
         return term
     cx.charge(total, unit / 2)
-    return Fixed(cx.builder.bounded(old.op, *old.args, own=new.own), math.ldexp(term.unit, more))
+    known = (int(old.lo) >> more) - 1, (int(old.hi) >> more) + 2  # from a test of its factors
+    ends = old.op.bounds([span_of(x) for x in old.args], new.own, old.args[0] is old.args[-1])
+    shorter = cx.builder.bounded(old.op, *old.args, own=new.own, ends=intervals.meet(ends, known))
+    return Fixed(shorter, math.ldexp(term.unit, more))
 
 
 def _unrounded(cx: Context, term: Fixed, unit: float) -> Fixed:

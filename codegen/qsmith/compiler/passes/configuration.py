@@ -16,7 +16,7 @@ import numpy as np
 from qsmith.compiler.analysis.parameters import Invariance, Nest, has_parameters
 from qsmith.compiler.ir.builder import Builder
 from qsmith.compiler.ir.copying import Copier, Origins, integer_sum, load, store
-from qsmith.compiler.ir.entry_points import CONFIGURE
+from qsmith.compiler.ir.entry_points import CONFIGURE, QUICK
 from qsmith.compiler.ir.guards import flag_guards
 from qsmith.compiler.ir.program import Block, Kind, Node, Op, Program, Role, Variable, walk
 from qsmith.compiler.ir.rewrite import without_dead_code
@@ -39,23 +39,38 @@ def with_configure(
         return program
     held = {port: _held(port, signals[port.name]) for port in program.ports if port.is_configured}
     ports = tuple(port for port in program.ports if port not in held)
-    step = Program(_ReadHeld(held, origins).block(program.body), ports)
-    step = Program(_GatherTerms(Invariance(step), origins).block(step.body), ports)
-    taken = {variable.name for variable in program.variables()}
-    most = max(_FEW_RESULTS, sum(port.size for port in held))
-    staying: set[Node] = set()
+    taken = {v.name for part in (program, *program.entries.values()) for v in part.variables()}
+
+    def split(body: Block) -> _Split:
+        step = Program(_ReadHeld(held, origins).block(body), ports)
+        step = Program(_GatherTerms(Invariance(step), origins).block(step.body), ports)
+        return _split(step, taken, origins, faultless, sum(port.size for port in held))
+
+    quick = program.entries.get(QUICK)
+    splits = [split(part.body) for part in (program, quick) if part]
+    body = (*_admission(held, signals), *(node for x in splits for node in x.configure))
+    kept = [v for x in splits for v in (*x.kept.values(), *x.looked_up.values())]
+    configure = without_dead_code(Program(body, tuple(held)), [*held.values(), *kept])
+    steps = [Program(x.block(x.step.body), ports) for x in splits]
+    entries = {**program.entries, **({QUICK: steps[1]} if quick else {}), CONFIGURE: configure}
+    return dataclasses.replace(steps[0], entries=entries)
+
+
+def _split(
+    step: Program, taken: set[str], origins: Origins, faultless: Collection[Node], elements: int
+) -> _Split:
+    """The names that it gives to states join those that are `taken`."""
+    # A quick step gives way by raising OVERFLOW, which it must do on every step.
+    staying = {n for n in step.nodes() if n.op is Op.RAISE and n.flag == Flag.OVERFLOW}
     while True:
         split = _Split(step, Invariance(step, staying), set(taken), origins)
         unfit = {n for n in split.misplaced_flags() if origins.get(n) not in faultless}
-        unfit |= {node for node, kept in split.kept.items() if kept.size > most}
+        unfit |= {n for n, kept in split.kept.items() if kept.size > max(_FEW_RESULTS, elements)}
         unfit |= {n for n in split.kept if n.dtype and n.magnitude > 2**MAX_COUNT_BITS}
         if not unfit:
-            break
+            taken.update(v.name for v in (*split.kept.values(), *split.looked_up.values()))
+            return split
         staying |= unfit
-    body = (*_admission(held, signals), *split.configure)
-    kept = [*held.values(), *split.kept.values(), *split.looked_up.values()]
-    configure = without_dead_code(Program(body, tuple(held)), kept)
-    return Program(split.block(step.body), ports, {**program.entries, CONFIGURE: configure})
 
 
 def _ends(port: Variable, signal: Signal) -> list[tuple[float, float]]:

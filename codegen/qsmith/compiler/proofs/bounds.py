@@ -41,6 +41,10 @@ class Proof(NamedTuple):
     def missed(self) -> set[Cell]:
         return {v for v, limit in self.limits.items() if rank(self.outcomes[v]) > limit.most}
 
+    @property
+    def has_bounds(self) -> bool:
+        return len(self.missed) < len(self.limits)
+
 
 def with_proof(accuracy: Mapping[str, Accuracy], proof: Proof) -> dict[str, Accuracy]:
     """Each output gains a bound that is within its tolerance, or the reason that it has none."""

@@ -69,12 +69,18 @@ class Probe:
         interpreter, state = Interpreter(self._interface.refresh), self.state
         interpreter.memory |= as_memory(self._interface.saved, state)
         interpreter.step({})
-        for item in (item for item in self._interface.states if item.variables[0].is_cached):
-            (state[item.member.name],) = interpreter.memory[item.variables[0]]
+        for item in self._interface.states:
+            if item.variables[0].is_cached and item.variables[0] in interpreter.memory:
+                (state[item.member.name],) = interpreter.memory[item.variables[0]]
 
     def memory(self) -> Memory:
         """The spec's own states, with each ring buffer from its first element."""
         found = as_memory(self._interface.stepped, self.state)
+        if self._interface.catch_up:
+            interpreter = Interpreter(self._interface.catch_up)
+            interpreter.memory |= as_memory(self._interface.states, self.state)
+            interpreter.step({})
+            found = {variable: interpreter.memory[variable] for variable in found}
         for line, head in self._interface.heads.items():
             first = int(self.state[head.member.name])
             found[line] = found[line][first:] + found[line][:first]

@@ -6,7 +6,7 @@ import math
 from typing import TYPE_CHECKING
 
 from qsmith.compiler.ir import intervals
-from qsmith.compiler.ir.arithmetic import INT32_MAX, mul_high, round_shift
+from qsmith.compiler.ir.arithmetic import INT32_MAX, Care, inverse, mul_high, round_shift
 from qsmith.compiler.ir.intervals import Interval
 from qsmith.compiler.ir.operations.definition import Operation, called, inlined, short
 
@@ -60,6 +60,11 @@ def _high_ends(_: int, a: Interval, b: Interval) -> Interval:
 def _quotients(_: int, a: Interval, b: Interval) -> Interval:
     corners = [int(x) // int(y) for x in a for y in b]
     return min(corners), max(corners)
+
+
+def _inverse_ends(_: int, a: Interval, down: Interval) -> Interval:
+    least, most = 2 ** (29 - int(down[1])) // int(a[1]), 2 ** (29 - int(down[0])) // int(a[0])
+    return max(least - (least >> 26) - 1, 0), most + (most >> 26) + 1
 
 
 def _division_cost(costs: Costs, node: Node) -> float:
@@ -156,6 +161,24 @@ class FixedOperations:
         interval=_quotients,
         kernels=called("divide divide64"),
         cost=_division_cost,
+    )
+    INVERSE = Operation(  # about 2^(29 - down) / a, for a positive a
+        integer="www",
+        value=lambda care, a, down: inverse(a, down, care),
+        interval=_inverse_ends,
+        kernels=called("inverse_rough", "zeros factor") + inlined("inverse_wide", "mul_top"),
+        cost=lambda costs, node: costs.scaled_reciprocal * (1 if node.own == Care.WIDE else 2) / 3,
+        noun="inverse",
+        has_care=True,
+        takes_arrays=False,
+    )
+    OUTSIDE = Operation(  # of two constants
+        integer="iiib",
+        value=lambda _, a, lo, hi: (a < lo) | (a > hi),
+        interval=lambda *_: (0, 1),
+        kernels=short("within"),
+        cost=lambda *_: 2,
+        noun="test",
     )
     QUOTIENT = Operation(
         integer="wi",

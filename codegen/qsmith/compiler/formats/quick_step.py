@@ -1,0 +1,134 @@
+"""Add a quick step, in cheaper formats, for while every value is near its size in the scenarios.
+
+The dearest formats are bought for a few hard inputs, such as those that wind a covariance up. The
+values are then far from their usual sizes, so a step can tell by itself when it needs those.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import itertools
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+
+from qsmith.compiler.analysis.guide import Weight
+from qsmith.compiler.formats.challenge import Challenger, has_room, is_within_tolerance, lessons
+from qsmith.compiler.formats.judge import Candidate, Judge
+from qsmith.compiler.formats.opponent import Attack
+from qsmith.compiler.formats.trial import Trial
+from qsmith.compiler.formats.tuning import Tuning
+from qsmith.compiler.formats.usual_steps import UsualSteps
+from qsmith.compiler.ir.program import Kind, repeats
+from qsmith.compiler.lowering.lower import Lowered
+from qsmith.compiler.lowering.plan import Policy
+from qsmith.compiler.lowering.quick import lower_quick
+from qsmith.compiler.lowering.scales import Key
+from qsmith.compiler.lowering.tested import tested_costs
+
+_LEVELS = range(4, 19, 2)  # of the price
+_MOST_COST = 1 / 2  # of the general step's, so that it saves more than it adds to the worst case
+_MOST_FLASH = 7 / 8  # of a chip's, for both steps; the firmware needs the rest
+_FOR_MARGIN = 1.1  # times the cost of the cheapest that passes, which more bits may take
+_ROUNDS = 4
+_TUNED = 1 / 8  # of a tolerance, which it may add to the general step's error on the tuning data
+_ACCEPTED = 1 / 4  # of one, which a search may find, unless the general step's came near that too
+_NO_WEIGHT = Weight(1e-30, 1e-30, 1e-30)  # none at all would mean that no trial reaches the value
+
+
+def with_quick_step(
+    tuning: Tuning, challenger: Challenger, general: Candidate, attack: Attack
+) -> tuple[Candidate, Attack]:
+    """With the worst search. One may turn out to break the general step, which is then given."""
+    if not _is_suited(general) or not (search := _Search(tuning.judge, general)).may_repay():
+        return general, attack
+    judge, most = tuning.judge, max(_ACCEPTED, general.verdict.shares.max() + _TUNED)
+    for option in itertools.islice(iter(search.tuned, None), _ROUNDS):
+        worst = attack
+        for tried, found in challenger.confirmations(judge, option):
+            worst = max(worst, found, key=lambda x: x.share)
+            if found.share > most or not has_room(tried):
+                break
+        else:
+            return _with_trial(judge, tried, general.verdict.trial), worst
+        run = judge.runner(general.lowered)
+        for case in (hard := lessons(judge, tried, found, most)):
+            general = _with_trial(judge, general, Trial.of(judge.referee.judge(run, case)))
+        if not is_within_tolerance(general):
+            return general, found
+        tuning.add(hard)
+    return general, attack
+
+
+def _with_trial(judge: Judge, tried: Candidate, trial: Trial | None) -> Candidate:
+    assert trial is not None
+    return dataclasses.replace(tried, verdict=judge.joined(tried.lowered, tried.verdict, trial))
+
+
+def _is_suited(general: Candidate) -> bool:
+    """A proof is of one step. A step can be given up only while it has set no state."""
+    spec, program, lowered = general.study.spec, general.study.program, general.lowered
+    is_measured = np.isnan(general.verdict.proved).all() and not spec.enclosures
+    stores = {node for node in program.nodes() if node.sets_a_state}
+    sets_last = stores <= set(program.body) and not any(node.target.length for node in stores)
+    is_dear = any(node.kind is Kind.SCALED or node.is_wide for node in lowered.program.nodes())
+    is_wanted = spec.quick_step and has_room(general) and not lowered.settled
+    return bool(is_wanted and is_measured and stores and sets_last and is_dear)
+
+
+class _Search:
+    def __init__(self, judge: Judge, general: Candidate) -> None:
+        self._judge, self._general = judge, general
+        self._steps = UsualSteps(general.study)
+        self._study, self._least_level = general.study.confined(self._steps.counted), 0
+
+    def _lowered(self, weights: Mapping[Key, Weight], level: int) -> Lowered | None:
+        """None unless it saves enough."""
+        general, plan, seen = self._general.lowered, self._general.plan, self._steps.seen
+        guide = dataclasses.replace(
+            plan.guide, weights=weights, seen=seen, shrinking=frozenset(), rare_arms={}
+        )
+        plan = dataclasses.replace(
+            plan,
+            guide=guide,
+            costs=tested_costs(self._judge.target),
+            policy=Policy(is_measured=True, avoids_exponents=True),
+            price=2.0**level,
+            distrusted=frozenset(guide.derived),  # no analysis follows a state through both steps
+        )
+        both = lower_quick(self._study.spec, plan, general, self._steps.usual)
+        return both if both.cost <= _MOST_COST * general.cost and self._fits(both) else None
+
+    def _fits(self, both: Lowered) -> bool:
+        chip, parts = self._judge.target, (both.shipped, *both.shipped.entries.values())
+        work = sum(both.costs.of(node) for part in parts for node, _ in repeats(part.body))
+        return not chip.memory or chip.flash_per_cost * work <= _MOST_FLASH * chip.memory[0]
+
+    def may_repay(self) -> bool:
+        """Whether it would if no error mattered, which is far quicker to find out."""
+        return bool(self._lowered(dict.fromkeys(self._steps.seen, _NO_WEIGHT), 0))
+
+    def _options(self) -> Iterator[tuple[int, Lowered]]:
+        weights = self._study.weights(self._judge.goals)
+        for level in (level for level in _LEVELS if level >= self._least_level):
+            if not (lowered := self._lowered(weights, level)):
+                return
+            yield level, lowered
+
+    def tuned(self) -> Candidate | None:
+        """About the cheapest that passes on the tuning data, at no lower a price than the last."""
+        judge, options = self._judge, self._options()
+        most = judge.verdict(self._general.lowered, thorough=True).shares + _TUNED
+
+        def passing(level: int, lowered: Lowered) -> Candidate | None:
+            verdict = judge.verdict(lowered, thorough=False)
+            tried = dataclasses.replace(self._general, lowered=lowered, verdict=verdict)
+            if not has_room(tried) or (verdict.shares > most).any():
+                return None
+            self._least_level = level
+            return tried
+
+        cheapest = next(filter(None, itertools.starmap(passing, options)), None)
+        limit = _FOR_MARGIN * cheapest.lowered.cost if cheapest else 0
+        dearer = list(itertools.takewhile(lambda option: option[1].cost <= limit, options))
+        return (passing(*dearer[-1]) if dearer else None) or cheapest
