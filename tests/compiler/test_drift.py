@@ -1,8 +1,10 @@
 """Errors that only a run far longer than the scenarios would show."""
 
 import numpy as np
+import pytest
 
 import qsmith as qs
+from board_tools import example
 
 
 def test_an_integrator_of_two_scales_does_not_drift_in_a_million_steps():
@@ -46,3 +48,13 @@ def test_a_total_that_only_a_comparison_reads_says_nothing_of_an_output_s_drift(
         return {"y": s.y}
 
     assert lag.build().accuracy["y"].drift is None
+
+
+@pytest.mark.xdist_group("tank")
+def test_all_that_follow_a_wandering_state_hold_for_one_time():
+    """Its variances have relative tolerances, against which an absolute rate means nothing."""
+    accuracy = example("tank").build().accuracy
+    times = np.concatenate([output.holds_for for output in accuracy.values()])
+    theta = accuracy["theta"]
+    own = (theta.criterion.max - theta.measured) / theta.drift
+    assert len(set(times)) == 1 and 10**6 < times[0] <= own.min() / 4

@@ -248,3 +248,20 @@ def test_every_unbounded_state_is_named_at_once():
         growing.build()
     assert all(f"`{name}`" in str(error.value) for name in "abc")
     assert "fine" not in str(error.value).replace("s.fine", "")
+
+
+def test_a_table_keeps_an_entry_that_no_scenario_reads():
+    gains = np.r_[np.linspace(0.1, 0.9, 39), 4e5]
+
+    @qs.estimator(
+        inputs={"k": qs.Signal(0, 39, resolution=1), "x": qs.Signal(-1, 1, resolution=1e-3)},
+        state={"y": 0.0},
+        tolerance={"y": 1e-6},
+        promise="scenarios",
+        scenarios=lambda rng: [{"k": rng.integers(0, 30, 500), "x": rng.uniform(-1, 1, 500)}],
+    )
+    def far(s, k, x):
+        s.y = 0.5 * s.y + 0.1 * np.tanh(qs.array(gains)[k.astype(int)] * x)
+        return {"y": s.y}
+
+    assert far.run({"k": [39], "x": [0.002]})["y"] == pytest.approx(0.1, abs=1e-6)

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qsmith.compiler.analysis.guide import coarse
-from qsmith.compiler.analysis.parameters import Invariance, has_parameters
+from qsmith.compiler.analysis.parameters import Invariance
 from qsmith.compiler.analysis.simulation import Recording
 from qsmith.compiler.formats import survey
 from qsmith.compiler.formats.study import Study
@@ -32,21 +32,26 @@ class UsualSteps:
     def __init__(self, study: Study) -> None:
         self._study, twin = study, study.twin
         self._runs = survey.recordings(twin, [d for d in study.datasets if not d.is_stress])
-        ends, arms, steps = self._stretches()
-        taken = ((node, arms[i]) for node, i in twin.nodes.items() if node.op is Op.IF)
-        seldom = _SELDOM * steps.sum()
-        self._left_out = {node: int(n.argmin()) for node, n in taken if n.min() <= seldom}
-        self.seen = survey.hulls(twin, ends[_least_unusual(ends, steps)])
         longest = max((case.inputs for case in study.data.cases if case.is_scenario), key=len)
         self._long_run = twin.afresh(longest)
         self._on_long_run = survey.seen_ranges(twin, [self._long_run])
-        invariant = Invariance(study.program) if has_parameters(study.program) else ()
-        for key in study.seen:  # a Parameter may be anywhere in its range
-            if key in invariant:
-                self.seen[key] = study.seen[key]
-        totals = {key for total in study.scales.integrators for key in total.carriers}
-        found = ((key, self._range(key)) for key in self.seen if key not in totals)
-        self._ranges = {key: span for key, span in found if span and key not in invariant}
+        ends, arms, steps = self._stretches()
+        # NAME_configure cannot give up, so what it works out must hold for every Parameter.
+        invariant = Invariance(study.program)
+        branches = (node for node in twin.nodes if node.op is Op.IF)
+        self._left_out = {
+            node: int(taken.argmin())
+            for node in branches
+            if (taken := arms[twin.nodes[node]]).min() <= _SELDOM * steps.sum()
+            if node.args[0] not in invariant.from_parameters
+        }
+        self.seen = survey.hulls(twin, ends[_least_unusual(ends, steps)])
+        whole = {key for key in study.seen if key in invariant}
+        self.seen |= {key: study.seen[key] for key in whole}
+        whole.update(study.program.variables(Role.TABLE))
+        whole.update(key for total in study.scales.integrators for key in total.carriers)
+        found = ((key, self._range(key)) for key in self.seen if key not in whole)
+        self._ranges = {key: span for key, span in found if span}
 
     def _stretches(self) -> tuple[Floats, NDArray[np.int64], NDArray[np.int64]]:
         """Each one's lowest and highest values, how often each arm is taken, and their lengths."""
@@ -67,7 +72,7 @@ class UsualSteps:
         size = _HEADROOM * coarse(intervals.magnitude((lo, hi)))
         derived = study.derived.get(key, EVERYTHING)
         may_shrink = key in study.dividing and study.seen[key][0] >= 0 < lo
-        may_shrink = may_shrink and self._on_long_run[key][0] > _VANISHED * lo
+        may_shrink = may_shrink and self._on_long_run.get(key, (lo, hi))[0] > _VANISHED * lo
         if key.kind is not Kind.REAL or key.dtype or not 0 < size < np.inf:
             return None
         if size >= intervals.magnitude(derived) and not may_shrink:

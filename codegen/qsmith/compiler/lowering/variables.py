@@ -46,6 +46,8 @@ def choose_format(
         if variable in prices.caps
         else [prices.derived(variable), prices.measured(variable)]
     )
+    if variable.role is Role.TABLE:  # an entry that no trial has read must fit too
+        reaches = [prices.derived(variable)]
     options: list[tuple[float, Reach, float]] = []
     for reach in filter(None, dict.fromkeys(reaches)):
         cost = 0.0 if reach.derived else _LOOSE_COST
