@@ -100,8 +100,8 @@ def test_a_spec_can_do_without_it():
         qs.APA(x, x, taps=8, order=2, step=0.25, bound=2, quick_step=wanted).build()
         for wanted in (True, False)
     )
-    assert with_it.lowered.quick and "quick" in with_it.module.header
-    assert not without.lowered.quick and "quick" not in without.module.source
+    assert with_it.lowered.quick and "apa_quick_step" in with_it.module.source
+    assert not without.lowered.quick and "apa_quick_step" not in without.module.source
 
 
 def with_any_quick_step(build, share_of_range, left_out=None):

@@ -38,14 +38,16 @@ class Usual(NamedTuple):
 
 
 def lower_quick(spec: Spec, plan: FormatPlan, general: Lowered, usual: Usual) -> Lowered:
-    """`general` with a quick step, unless that would round a sum which is otherwise exact."""
+    """`general` with a quick step, unless that would need a further state or round an exact sum."""
     lowering = _QuickLowering(spec, plan, general, usual)
     lowering.step(plan.program.body)
-    if not set(lowering.drifting()) <= set(general.drifting):
-        return general
     cx, copies = lowering.cx, lowering.copies
     program = Program(cx.builder.finish(), general.program.ports)
     program = without_dead_code(program, program.variables(Role.OUTPUT, Role.STATE))
+    states = {state for state in program.variables(Role.STATE) if not state.is_cached}
+    is_alike = states <= set(general.program.variables(Role.STATE))
+    if not is_alike or not set(lowering.drifting()) <= set(general.drifting):
+        return general
     program = scheduled(program, plan.costs.word_bits == 8)
     quick = Quick(program, copies.given_back(), copies.latch, usual.share)
     return dataclasses.replace(general, quick=quick, units={**general.units, **cx.units()})
@@ -90,10 +92,9 @@ class _QuickLowering(Lowering):
         self.formats |= self.copies.formats
         onward = {node.variable: home for node, home in cx.bound_for.items() if node.variable}
         for _ in usual.left_out:  # which may be nested
-            homes = {
-                x: onward.get(v) if v in self._straight else v for x, v in cx.bound_for.items()
-            }
-            cx.bound_for = {node: home for node, home in homes.items() if home}
+            homes = {v: onward.get(v) for v in self._straight}
+            found = ((node, homes.get(home, home)) for node, home in cx.bound_for.items())
+            cx.bound_for = {node: home for node, home in found if home}
 
     def step(self, body: Block) -> None:
         """States are read first, so that a step which is not for it is soon given up."""
