@@ -52,20 +52,25 @@ def test_a_loop_that_magnifies_roundings_now_and_then_gets_a_margin(monkeypatch)
     assert max((error.measured / error.criterion.max).max() for error in errors) < 1 / 8
 
 
-def found(share, forecast):
+def found(share, forecast, is_frail=False):
     figures = {"shares": np.array([share]), "strain": 2 * share, "forecast": forecast}
-    return SimpleNamespace(verdict=SimpleNamespace(overflows=False, **figures))
+    return SimpleNamespace(verdict=SimpleNamespace(overflows=False, **figures), is_frail=is_frail)
 
 
 @pytest.mark.parametrize(
-    ("forecast", "can_magnify", "is_caught"),
-    [(9, True, True), (0.5, True, False), (9, False, False)],
+    ("forecast", "is_frail", "can_magnify", "is_caught"),
+    [
+        (9, False, True, True),
+        (0.5, False, True, False),
+        (9, False, False, False),
+        (0.5, True, True, True),
+    ],
 )
-def test_formats_with_a_long_tail_face_further_searches(forecast, can_magnify, is_caught):
+def test_formats_with_a_long_tail_face_further_searches(forecast, is_frail, can_magnify, is_caught):
     results = iter([*[found(0.3, forecast)] * 6, found(2.4, 70)])
     challenger = Challenger(None, None)
     challenger._searched = lambda *_: (next(results), SimpleNamespace(share=0))
     exceptions = SimpleNamespace(can_magnify=np.array([can_magnify]))
     judge = SimpleNamespace(referee=SimpleNamespace(exceptions=exceptions))
-    tried, _ = challenger.attacked(judge, found(0.3, forecast))
+    tried, _ = challenger.attacked(judge, found(0.3, forecast, is_frail))
     assert has_room(tried) != is_caught

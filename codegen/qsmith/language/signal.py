@@ -119,7 +119,9 @@ class Signal:
     def values(self, counts: ArrayLike) -> Floats:
         """Give the physical values that counts stand for."""
         values = self.offset + self.resolution * np.asarray(counts)
-        return np.asarray(np.where(self.constant, self.lo, values))
+        return np.asarray(
+            np.where(self.constant, self.lo, values) if self.constant.any() else values
+        )
 
     def _count_range(self) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
         lo, hi = (np.where(self.constant, 0.0, self.counts(end)) for end in (self.lo, self.hi))

@@ -44,6 +44,9 @@ class InputSpace:
 
     def dataset(self, name: str, counts: Floats) -> Dataset:
         """Counts are rounded, and held within their ranges. A Parameter is held at its mean."""
+        counts = np.asfortranarray(
+            counts
+        )  # NumPy is far quicker down a column than along short rows
         if self._is_held.any():
             counts = np.where(self._is_held, counts.mean(0), counts)
         counts, values = np.clip(np.rint(counts), self.lo, self.hi), {}

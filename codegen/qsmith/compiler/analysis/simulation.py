@@ -269,7 +269,10 @@ class Twin:
             valid = np.ones(given.counts.shape) if given.valid is None else given.valid
             column = valid if variable.kind is Kind.BOOL else given.clamped
             columns.append(column.reshape(dataset.steps, -1))
-        inputs, memory = np.hstack(columns).astype(float), self._first_memory(dataset.start)
+        inputs, memory = (
+            np.ascontiguousarray(np.hstack(columns), float),
+            self._first_memory(dataset.start),
+        )
         return [Recording(inputs[part], memory) for part in dataset.recordings]
 
     def afresh(self, inputs: Floats) -> Recording:

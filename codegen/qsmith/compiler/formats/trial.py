@@ -179,6 +179,7 @@ class Referee:
         extra: Floats | None = None,
     ) -> Outcome:
         shares, measured, drift = np.zeros((3, ours.shape[1]))
+        ours, ideal = np.asfortranarray(ours), np.asfortranarray(ideal)  # quicker for few columns
         by_step, quarter = np.where(overflows, np.inf, 0.0), len(ours) // 4
         for criterion, part in self.promise.columns():
             leeway = None if extra is None else extra[:, part]
