@@ -16,7 +16,7 @@ from qsmith.compiler.analysis.guide import Weight
 from qsmith.compiler.formats.challenge import Challenger, has_room, is_within_tolerance, lessons
 from qsmith.compiler.formats.judge import Candidate, Judge
 from qsmith.compiler.formats.opponent import Attack
-from qsmith.compiler.formats.trial import Trial
+from qsmith.compiler.formats.trial import Case, Outcome, Trial
 from qsmith.compiler.formats.tuning import Tuning
 from qsmith.compiler.formats.usual_steps import UsualSteps
 from qsmith.compiler.ir.program import Kind, repeats
@@ -26,13 +26,12 @@ from qsmith.compiler.lowering.quick import lower_quick
 from qsmith.compiler.lowering.scales import Key
 from qsmith.compiler.lowering.tested import tested_costs
 
-_LEVELS = range(4, 19, 2)  # of the price
+_LEVELS = range(2, 19, 2)  # of the price
 _MOST_COST = 1 / 2  # of the general step's, so that it saves more than it adds to the worst case
 _MOST_FLASH = 7 / 8  # of a chip's, for both steps; the firmware needs the rest
-_FOR_MARGIN = 1.1  # times the cost of the cheapest that passes, which more bits may take
+_FOR_MARGIN = 1.03  # times the cost of the cheapest that passes, which more bits may take
 _ROUNDS = 4
-_TUNED = 1 / 8  # of a tolerance, which it may add to the general step's error on the tuning data
-_ACCEPTED = 1 / 4  # of one, which a search may find, unless the general step's came near that too
+_MOST_ADDED = 1 / 8  # of a tolerance, to the general step's worst error
 _NO_WEIGHT = Weight(1e-30, 1e-30, 1e-30)  # none at all would mean that no trial reaches the value
 
 
@@ -42,21 +41,26 @@ def with_quick_step(
     """With the worst search. One may turn out to break the general step, which is then given."""
     if not _is_suited(general) or not (search := _Search(tuning.judge, general)).may_repay():
         return general, attack
-    judge, most = tuning.judge, max(_ACCEPTED, general.verdict.shares.max() + _TUNED)
+    judge, most = tuning.judge, general.verdict.shares.max() + _MOST_ADDED
+
+    def outcome(of: Candidate, case: Case) -> Outcome:
+        return judge.referee.judge(judge.runner(of.lowered), case, usual=0)
+
     for option in itertools.islice(iter(search.tuned, None), _ROUNDS):
         worst = attack
         for tried, found in challenger.confirmations(judge, option):
             worst = max(worst, found, key=lambda x: x.share)
-            if found.share > most or not has_room(tried):
+            hard = (x.case for x in found.hardest if x.share > most)
+            added = (outcome(tried, x).share - outcome(general, x).share for x in hard)
+            if not has_room(tried) or max(added, default=0) > _MOST_ADDED:
                 break
         else:
             return _with_trial(judge, tried, general.verdict.trial), worst
-        run = judge.runner(general.lowered)
-        for case in (hard := lessons(judge, tried, found, most)):
-            general = _with_trial(judge, general, Trial.of(judge.referee.judge(run, case)))
+        for case in (learnt := lessons(judge, tried, found, most)):
+            general = _with_trial(judge, general, Trial.of(outcome(general, case)))
         if not is_within_tolerance(general):
             return general, found
-        tuning.add(hard)
+        tuning.add(learnt)
     return general, attack
 
 
@@ -80,7 +84,7 @@ class _Search:
     def __init__(self, judge: Judge, general: Candidate) -> None:
         self._judge, self._general = judge, general
         self._steps = UsualSteps(general.study)
-        self._study, self._least_level = general.study.confined(self._steps.counted), 0
+        self._study = general.study.confined(self._steps.counted)
 
     def _lowered(self, weights: Mapping[Key, Weight], level: int) -> Lowered | None:
         """None unless it saves enough."""
@@ -108,27 +112,24 @@ class _Search:
         """Whether it would if no error mattered, which is far quicker to find out."""
         return bool(self._lowered(dict.fromkeys(self._steps.seen, _NO_WEIGHT), 0))
 
-    def _options(self) -> Iterator[tuple[int, Lowered]]:
+    def _options(self) -> Iterator[Lowered]:
         weights = self._study.weights(self._judge.goals)
-        for level in (level for level in _LEVELS if level >= self._least_level):
+        for level in _LEVELS:
             if not (lowered := self._lowered(weights, level)):
                 return
-            yield level, lowered
+            yield lowered
 
     def tuned(self) -> Candidate | None:
-        """About the cheapest that passes on the tuning data, at no lower a price than the last."""
+        """About the cheapest that passes, by enough that what has failed a search cannot."""
         judge, options = self._judge, self._options()
-        most = judge.verdict(self._general.lowered, thorough=True).shares + _TUNED
+        most = judge.verdict(self._general.lowered, thorough=True).shares + _MOST_ADDED / 2
 
-        def passing(level: int, lowered: Lowered) -> Candidate | None:
+        def passing(lowered: Lowered) -> Candidate | None:
             verdict = judge.verdict(lowered, thorough=False)
             tried = dataclasses.replace(self._general, lowered=lowered, verdict=verdict)
-            if not has_room(tried) or (verdict.shares > most).any():
-                return None
-            self._least_level = level
-            return tried
+            return tried if has_room(tried) and (verdict.shares <= most).all() else None
 
-        cheapest = next(filter(None, itertools.starmap(passing, options)), None)
+        cheapest = next(filter(None, map(passing, options)), None)
         limit = _FOR_MARGIN * cheapest.lowered.cost if cheapest else 0
-        dearer = list(itertools.takewhile(lambda option: option[1].cost <= limit, options))
-        return (passing(*dearer[-1]) if dearer else None) or cheapest
+        dearer = list(itertools.takewhile(lambda option: option.cost <= limit, options))
+        return (passing(dearer[-1]) if dearer else None) or cheapest

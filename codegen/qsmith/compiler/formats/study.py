@@ -34,6 +34,7 @@ from qsmith.language.signal import Floats
 
 _LARGE = 5000  # operations a step, beyond which the search takes short cuts
 _BEYOND_TRIALS = 256  # about the ratio of the ten million steps aimed at to the longest trial
+_WHILE_HELD = 8  # the same, for a static format that few trials' held inputs have yet stalled
 _UNTESTED_BITS = 28  # that every value keeps, if some branch comes too late for any trial
 
 
@@ -80,6 +81,8 @@ class Study:
         study = copy.copy(self)
         study._peaks, study._weighed, study._counted = None, 0, counted
         study._seen = dict(self._seen)
+        adapting = accumulating(self.program, frozenset(self.dividing))
+        study._stalling = dict.fromkeys(adapting, _WHILE_HELD) | self._stalling
         return study
 
     @functools.cached_property
@@ -165,10 +168,10 @@ class Study:
         new, self._weighed = self.data.cases[self._weighed :], len(self.data.cases)
         self._raise_peaks(goals, new, 1 - goals.unavoidable, self._peaks)
         found = survey.weights_of(self.twin, self._peaks)
-        for key in self._accumulating & found.keys():
-            stalled = _BEYOND_TRIALS * max(found[key][:2])  # each lost change errs the same way
+        for key, times in ((key, x) for key, x in self._stalling.items() if key in found):
+            stalled = times * max(found[key][:2])  # each lost change errs the same way
             # A factor's roundings are added up too, but their signs are random.
-            left, right = (math.sqrt(_BEYOND_TRIALS) * x for x in found[key].operands)
+            left, right = (math.sqrt(times) * x for x in found[key].operands)
             # A mantissa loses a change that is small beside the total, as a static format does.
             size = coarse(intervals.magnitude(self.seen.get(key, (0, 0)))) * is_adding(key)
             relative = max(found[key].relative, stalled * size if size < math.inf else 0)
@@ -180,12 +183,15 @@ class Study:
         return {key: weight.or_heavier(proved.get(key)) for key, weight in found.items()}
 
     @functools.cached_property
-    def _accumulating(self) -> set[Key]:
-        """Where ever smaller changes are added up, as by a gain that shrinks, and could stall."""
+    def _stalling(self) -> dict[Key, float]:
+        """Where ever smaller changes are added up, as by a gain that shrinks, and could stall.
+
+        Each has the factor by which it then errs more than trials show.
+        """
         lasting = {(state.name, state.element) for state in self.data.memory.lasting_states}
         lasting -= {(total.state.name, total.state.element) for total in self.scales.integrators}
         states = (v for v in self.program.variables(Role.STATE) if (v.name, v.element) in lasting)
-        return accumulating(self.program, frozenset(states))
+        return dict.fromkeys(accumulating(self.program, frozenset(states)), _BEYOND_TRIALS)
 
     def weights_for_one(self, goals: Goals, element: int) -> dict[Key, Weight]:
         """How much each value's error matters to one element of the outputs."""

@@ -38,6 +38,9 @@ def lower_choice(cx: Context, node: Node, home: Variable | None) -> Number:
         static = _static_clip(cx, node, home) or _static_extreme(cx, node, home)
         static = static or _static_hold(cx, node, home)
         return static or _scaled_choice(cx, node, args, home)
+    idle = node.op.passes_through(spans) if node.op in (Op.MIN, Op.MAX) else None
+    if idle is not None and args[idle].op is not Op.CONST:  # a far bound must not coarsen it
+        return cx.values[args[idle]]
     size = intervals.magnitude(intervals.hull(*spans))
     loss = cx.weight(node).absolute * fit(size, 1.0) * (not cx.is_exact(node))
     wide = any(arg.op is not Op.CONST and cx.values[arg].node.is_wide for arg in args)

@@ -55,7 +55,8 @@ class StateCopies:
         self.latch = latch if self._copied else None
 
     def _copy(self, state: Variable, wanted: Variable) -> Variable | None:
-        held, span = self._general[state], self._ranges.get(state)
+        held, whole = self._general[state], self._cx.derived(state)
+        span = self._ranges.get(state) or (whole.span if whole else None)
         copy = dataclasses.replace(wanted, name=state.name + COPY, is_cached=True, initial=())
         if held.is_long and (wanted.kind is Kind.SCALED or span is None):
             lo, hi = -MAX_EXPONENT, MAX_EXPONENT
