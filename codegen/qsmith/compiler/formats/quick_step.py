@@ -46,7 +46,10 @@ def with_quick_step(
     def outcome(of: Candidate, case: Case) -> Outcome:
         return judge.referee.judge(judge.runner(of.lowered), case, usual=0)
 
-    for option in itertools.islice(iter(search.tuned, None), _ROUNDS):
+    for turn in range(_ROUNDS):
+        # After a failure it must do clearly better, or it would only try its luck on new seeds.
+        if not (option := search.tuned(_MOST_ADDED / (2 if turn else 1))):
+            break
         worst = attack
         for tried, found in challenger.confirmations(judge, option):
             worst = max(worst, found, key=lambda x: x.share)
@@ -119,10 +122,10 @@ class _Search:
                 return
             yield lowered
 
-    def tuned(self) -> Candidate | None:
-        """About the cheapest that passes, by enough that what has failed a search cannot."""
+    def tuned(self, added: float) -> Candidate | None:
+        """About the cheapest that adds no more than this to any error on the tuning data."""
         judge, options = self._judge, self._options()
-        most = judge.verdict(self._general.lowered, thorough=True).shares + _MOST_ADDED / 2
+        most = judge.verdict(self._general.lowered, thorough=True).shares + added
 
         def passing(lowered: Lowered) -> Candidate | None:
             verdict = judge.verdict(lowered, thorough=False)
