@@ -19,7 +19,7 @@ from qsmith.compiler.formats.opponent import Attack
 from qsmith.compiler.formats.trial import Case, Outcome, Trial
 from qsmith.compiler.formats.tuning import Tuning
 from qsmith.compiler.formats.usual_steps import UsualSteps
-from qsmith.compiler.ir.program import Kind, repeats
+from qsmith.compiler.ir.program import Kind, Role, repeats
 from qsmith.compiler.lowering.lower import Lowered
 from qsmith.compiler.lowering.plan import Policy
 from qsmith.compiler.lowering.quick import lower_quick
@@ -38,7 +38,7 @@ _NO_WEIGHT = Weight(1e-30, 1e-30, 1e-30)  # none at all would mean that no trial
 def with_quick_step(
     tuning: Tuning, challenger: Challenger, general: Candidate, attack: Attack
 ) -> tuple[Candidate, Attack]:
-    """With the worst search. One may turn out to break the general step, which is then given."""
+    """`general`, with a quick step if one holds; or with the search that has broken it too."""
     if not _is_suited(general) or not (search := _Search(tuning.judge, general)).may_repay():
         return general, attack
     judge, most = tuning.judge, general.verdict.shares.max() + _MOST_ADDED
@@ -50,15 +50,13 @@ def with_quick_step(
         # After a failure it must do clearly better, or it would only try its luck on new seeds.
         if not (option := search.tuned(_MOST_ADDED / (2 if turn else 1))):
             break
-        worst = attack
         for tried, found in challenger.confirmations(judge, option):
-            worst = max(worst, found, key=lambda x: x.share)
             hard = (x.case for x in found.hardest if x.share > most)
             added = (outcome(tried, x).share - outcome(general, x).share for x in hard)
             if not has_room(tried) or max(added, default=0) > _MOST_ADDED:
                 break
         else:
-            return _with_trial(judge, tried, general.verdict.trial), worst
+            return _with_trial(judge, tried, general.verdict.trial), attack
         for case in (learnt := lessons(judge, tried, found, most)):
             general = _with_trial(judge, general, Trial.of(outcome(general, case)))
         if not is_within_tolerance(general):
@@ -77,7 +75,8 @@ def _is_suited(general: Candidate) -> bool:
     spec, program, lowered = general.study.spec, general.study.program, general.lowered
     is_measured = np.isnan(general.verdict.proved).all() and not spec.enclosures
     stores = {node for node in program.nodes() if node.sets_a_state}
-    sets_last = stores <= set(program.body) and not any(node.target.length for node in stores)
+    has_buffer = any(state.length for state in program.variables(Role.STATE))
+    sets_last = stores <= set(program.body) and not has_buffer
     is_dear = any(node.kind is Kind.SCALED or node.is_wide for node in lowered.program.nodes())
     is_wanted = spec.quick_step and has_room(general) and not lowered.settled
     return bool(is_wanted and is_measured and stores and sets_last and is_dear)

@@ -32,8 +32,8 @@ class UsualSteps:
     def __init__(self, study: Study) -> None:
         self._study, twin = study, study.twin
         self._runs = survey.recordings(twin, [d for d in study.datasets if not d.is_stress])
-        longest = max((case.inputs for case in study.data.cases if case.is_scenario), key=len)
-        self._long_run = twin.afresh(longest)
+        repeated = (twin.afresh(case.inputs) for case in study.data.cases if case.is_scenario)
+        self._long_run = max([*self._runs, *repeated], key=len)
         self._on_long_run = survey.seen_ranges(twin, [self._long_run])
         ends, arms, steps = self._stretches()
         # NAME_configure cannot give up, so what it works out must hold for every Parameter.
