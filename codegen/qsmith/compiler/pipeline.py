@@ -124,7 +124,7 @@ def _by_trial(study: Study, target: Target, data: Data) -> Choice:
         if not best.passes and (conceded := concessions.next(tuning, best)):
             tuning, last, upsets, short_steps = conceded, None, upsets + 1, {}
             continue
-        last = best = with_margin(judge, best) if best.passes else best
+        last = best = with_margin(judge, best, challenger.has_seen_a_tail) if best.passes else best
         best = _with_short_step(judge, best, short_steps)
         tried, attack = challenger.attacked(judge, best)
         holds = is_within_tolerance(tried)

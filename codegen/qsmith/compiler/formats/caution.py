@@ -18,10 +18,14 @@ _CAUTIOUS_RISES = (2, 4, 6)  # levels; errors fall in jumps, as one product afte
 _RIVAL_RISES = (6, 12)  # under another policy, which has to buy some wide formats to do better
 _RISES_BESIDE_LONG = (12, 9, 6, 3)  # if the highest price is too dear
 _MOST_FOR_CAUTION = 1.5  # times the cost of formats that no input has broken
+_CHEAP_RISES, _CHEAP = (12, 9, 6, 4), 7 / 6  # levels, if they come to under this times the cost
 _WORTH_CAUTION = 2  # times the least forecast, if none is within the tolerance
 
 
-def with_margin(judge: Judge, best: Candidate) -> Candidate:
+def with_margin(judge: Judge, best: Candidate, has_seen_a_tail: bool) -> Candidate:
+    """It `has_seen_a_tail` if an earlier search's forecast was beyond the tolerance."""
+    if (has_seen_a_tail or best.verdict.forecast > 1) and not best.is_frail:
+        best = _with_cheap_bits(judge, best)
     is_frail = best.is_frail and best.level < HIGHEST_LEVEL
     if best.verdict.forecast <= 1 and not is_frail:
         return best
@@ -34,6 +38,17 @@ def with_margin(judge: Judge, best: Candidate) -> Candidate:
     options = options if is_frail and options else [best, *options]
     enough = _WORTH_CAUTION * min(option.verdict.forecast for option in options)
     return next(option for option in options if option.verdict.forecast <= enough)
+
+
+def _with_cheap_bits(judge: Judge, best: Candidate) -> Candidate:
+    """The tuning data cannot show what these are worth, since they did not ask for them."""
+    if best.plan.policy.has_spare_bits or not judge.referee.exceptions.can_magnify.any():
+        return best
+    policy = dataclasses.replace(best.plan.policy, has_spare_bits=True)
+    plan = dataclasses.replace(best.plan, policy=policy)
+    search = Search(best.realisation, best.study, plan, judge, _CHEAP * best.lowered.cost)
+    levels = (best.level + rise for rise in _CHEAP_RISES if best.level + rise <= HIGHEST_LEVEL)
+    return next(filter(None, map(search.passing_at, levels)), best)
 
 
 def _searches(judge: Judge, best: Candidate) -> Iterator[tuple[Search, float]]:

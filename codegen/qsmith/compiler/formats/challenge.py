@@ -31,7 +31,7 @@ def has_room(tried: Candidate) -> bool:
 class Challenger:
     def __init__(self, opponent: Opponent, seeds: Iterator[int]) -> None:
         self._opponent, self._seeds, self._patience = opponent, seeds, _MOST_DOUBTS
-        self._has_seen_a_tail, self._confirmations = False, 2 * _CONFIRMATIONS
+        self.has_seen_a_tail, self._confirmations = False, 2 * _CONFIRMATIONS
 
     def doubts(self, tried: Candidate) -> bool:
         """Whether formats that have held are to face a further search, which is then counted."""
@@ -46,11 +46,11 @@ class Challenger:
     def attacked(self, judge: Judge, best: Candidate) -> tuple[Candidate, Attack]:
         """The candidate with the results of fresh searches in its verdict, and the worst search."""
         tried, attack = self._searched(judge, best)
-        self._has_seen_a_tail |= tried.verdict.forecast > 1 or best.is_frail
+        self.has_seen_a_tail |= tried.verdict.forecast > 1 or best.is_frail
         # If no margin could be had, there is nothing to learn but whether these formats hold.
         may_buy_margin = self._patience and best.verdict.forecast <= 1 < tried.verdict.forecast
         can_magnify = judge.referee.exceptions.can_magnify.any()
-        if may_buy_margin or not (self._has_seen_a_tail and can_magnify):
+        if may_buy_margin or not (self.has_seen_a_tail and can_magnify):
             return tried, attack
         attacks = [attack]
         while has_room(tried) and self._confirmations and len(attacks) <= _CONFIRMATIONS:
@@ -67,7 +67,7 @@ class Challenger:
 
     def _searched(self, judge: Judge, best: Candidate) -> tuple[Candidate, Attack]:
         runner = judge.runner(best.lowered)
-        run = functools.partial(judge.referee.judge, runner, usual=best.verdict.strain)
+        run = functools.partial(judge.referee.judge, runner, usual=best.verdict.shares.max())
         attack = self._opponent.attack(run, next(self._seeds))
         # While an input is held, a gain can wind up until it magnifies a rounding without end.
         holds = self._opponent.long_holds(next(self._seeds)) if judge.written.dividing else ()

@@ -27,7 +27,7 @@ from qsmith.compiler.lowering.scales import Key
 from qsmith.compiler.lowering.tested import tested_costs
 
 _LEVELS = range(2, 19, 2)  # of the price
-_MOST_COST = 1 / 2  # of the general step's, so that it saves more than it adds to the worst case
+_MOST_COST = 2 / 3  # of the general step's, so that it saves half of what it adds to the worst case
 _MOST_FLASH = 7 / 8  # of a chip's, for both steps; the firmware needs the rest
 _FOR_MARGIN = 1.03  # times the cost of the cheapest that passes, which more bits may take
 _ROUNDS = 4

@@ -25,6 +25,7 @@ class Policy:
     most_spare: int = 31  # the bits of a mantissa that may go unused
     allows_24_bits: bool = True  # in a state, on a core that multiplies bytes
     buys_bias: bool = False  # a shift may truncate where that is worth its error to a proof
+    has_spare_bits: bool = False  # the price has been raised beyond what the tuning data ask for
 
 
 @dataclass(frozen=True)
