@@ -21,9 +21,7 @@ from qsmith.compiler.ir import intervals
 from qsmith.compiler.ir.entry_points import QUICK
 from qsmith.compiler.ir.program import Kind, Op, Role
 from qsmith.compiler.ir.verifier import InvalidProgramError, verified
-from qsmith.compiler.lowering.plan import Policy
-from qsmith.compiler.lowering.quick import Usual, lower_quick
-from qsmith.compiler.lowering.tested import tested_costs as costs_with_tests
+from qsmith.compiler.lowering.quick import Usual, lower_quick, quick_plan
 from qsmith.cost.summary import recordings, usual_scenarios
 from qsmith.language.dataset import Dataset
 from qsmith.run.compiled import encode
@@ -115,13 +113,7 @@ def with_any_quick_step(build, share_of_range, left_out=None):
         if key.kind is Kind.REAL and key not in whole and key not in invariant
     }
     ranges = {key: (-size, size) for key, size in sizes.items() if size}
-    quick = dataclasses.replace(
-        plan,
-        costs=costs_with_tests(build.target),
-        policy=Policy(is_measured=True, avoids_exponents=True),
-        price=plan.price * 2**8,
-        distrusted=frozenset(plan.guide.derived),
-    )
+    quick = quick_plan(plan, build.target, plan.price * 2**8)
     lowered = lower_quick(build.spec, quick, build.lowered, Usual(ranges, left_out or {}, 1.0))
     module, interface = integer_module(build.spec, lowered, build.target, build.accuracy)
     return dataclasses.replace(build, lowered=lowered, module=module, interface=interface)

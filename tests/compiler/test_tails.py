@@ -52,25 +52,20 @@ def test_a_loop_that_magnifies_roundings_now_and_then_gets_a_margin(monkeypatch)
     assert max((error.measured / error.criterion.max).max() for error in errors) < 1 / 8
 
 
-def found(share, forecast, is_frail=False):
-    figures = {"shares": np.array([share]), "strain": 2 * share, "forecast": forecast}
-    return SimpleNamespace(verdict=SimpleNamespace(overflows=False, **figures), is_frail=is_frail)
-
-
 @pytest.mark.parametrize(
-    ("forecast", "is_frail", "can_magnify", "is_caught"),
-    [
-        (9, False, True, True),
-        (0.5, False, True, False),
-        (9, False, False, False),
-        (0.5, True, True, True),
-    ],
+    ("has_seen_a_tail", "can_magnify", "is_caught"),
+    [(True, True, True), (False, True, False), (True, False, False)],
 )
-def test_formats_with_a_long_tail_face_further_searches(forecast, is_frail, can_magnify, is_caught):
-    results = iter([*[found(0.3, forecast)] * 6, found(2.4, 70)])
+def test_formats_with_a_long_tail_face_further_searches(has_seen_a_tail, can_magnify, is_caught):
+    def found(share):
+        verdict = SimpleNamespace(overflows=False, shares=np.array([share]), strain=2 * share)
+        return SimpleNamespace(verdict=verdict), SimpleNamespace(share=share)
+
+    results = iter([*[found(0.3)] * 6, found(2.4)])
     challenger = Challenger(None, None)
-    challenger._searched = lambda *_: (next(results), SimpleNamespace(share=0))
+    challenger.attacked, challenger.has_seen_a_tail = lambda *_: next(results), has_seen_a_tail
     exceptions = SimpleNamespace(can_magnify=np.array([can_magnify]))
     judge = SimpleNamespace(referee=SimpleNamespace(exceptions=exceptions))
-    tried, _ = challenger.attacked(judge, found(0.3, forecast, is_frail))
+    tried, attack = challenger.confirmed(judge, *found(0.3))
     assert has_room(tried) != is_caught
+    assert attack.share == (2.4 if is_caught else 0.3)

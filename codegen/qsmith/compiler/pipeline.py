@@ -127,22 +127,24 @@ def _by_trial(study: Study, target: Target, data: Data) -> Choice:
         last = best = with_margin(judge, best, challenger.has_seen_a_tail) if best.passes else best
         best = _with_short_step(judge, best, short_steps)
         tried, attack = challenger.attacked(judge, best)
-        holds = is_within_tolerance(tried)
-        if not is_within_tolerance(best) or (upsets > 2 * _MOST_ROUNDS and not holds):
+        if not is_within_tolerance(best):
             raise _refusal(tuning.goals, tried)
         needs_room = best.passes and not attack.is_exhaustive and upsets < _MOST_ROUNDS
-        if not (has_room(tried) if needs_room else holds):
-            upsets += 1
-            rise = HIGHEST_LEVEL if upsets >= _MOST_ROUNDS else upsets // 2 / 2
-        elif needs_room and challenger.doubts(tried):
-            rise = 0.0
-        else:
+        stands = has_room if needs_room else is_within_tolerance
+        if stands(tried) and not (needs_room and challenger.doubts(judge, best, tried)):
             tried, proof = aimed(judge, tried, functools.partial(challenger.upheld, judge))
             if not proof.has_bounds and not attack.is_exhaustive:
                 tried, attack = with_quick_step(tuning, challenger, tried, attack)
-            if is_within_tolerance(tried):
+            if not tried.lowered.quick:  # which has faced its own
+                tried, attack = challenger.confirmed(judge, tried, attack)
+            if stands(tried):
                 return _choice(tuning, tuning.goals, tried, attack, proof)
-            upsets += 1
+        if not stands(tried) and upsets > 2 * _MOST_ROUNDS:
+            raise _refusal(tuning.goals, tried)
+        upsets += not stands(tried)
+        rise = (
+            0.0 if stands(tried) else HIGHEST_LEVEL if upsets >= _MOST_ROUNDS else upsets // 2 / 2
+        )
         tuning.add(lessons(judge, tried, attack))
 
 

@@ -37,6 +37,7 @@ _DITHER_ROOM = 4  # times what dither does to an output with no feedback, which 
 _FORGIVING_SHARE = 1 / 16
 _DITHER_WINDOW = 32  # steps, over which that is taken at its largest
 _UNDEFINED = Flag.DIVIDE_BY_ZERO | Flag.DOMAIN
+_AT_A_POLE = _UNDEFINED | Flag.OVERFLOW
 
 
 @dataclass(frozen=True)
@@ -119,25 +120,31 @@ class Examiner:
         self._random, self._age = np.zeros(1 + self._copies, np.uint64), 0
         self._is_lost = self._has_diverged = False
 
-    def observe(self, recording: Recording, following: Following | None = None) -> Observation:
+    def observe(
+        self,
+        recording: Recording,
+        following: Following | None = None,
+        flags: NDArray[np.uint16] | None = None,
+    ) -> Observation:
+        """Poles are slow to look for, and excuse nothing unless the C's `flags` tell of one."""
         rules, twin, steps = self._rules, self._twin, len(recording)
         spread = np.zeros((steps, twin.sizes[Role.OUTPUT]))
-        excess, undefined = np.empty(steps), np.empty(steps, bool)
+        excess, undefined = np.zeros(steps), np.zeros(steps, bool)
+        poles = {"per_usual": rules.per_usual, "excess": excess, "undefined": undefined}
+        may_have_poles = flags is None or (flags & _AT_A_POLE).any()
         states = np.empty((1 + steps * rules.has_deviations, twin.sizes[Role.STATE]))
         states[0] = self._carried[0]
         ideal = twin.run(
             recording,
             following,
             margins=twin.by_site(self._promise.margins),
-            per_usual=rules.per_usual,
-            excess=excess,
-            undefined=undefined,
             copies=self._copies,
             random=self._random,
             dither=rules.dither,
             periods=rules.periods,
             carried=self._carried,
             spread=spread,
+            **(poles if may_have_poles else {}),
             **({"states": states[1:]} if rules.has_deviations else {}),
         )
         deviations, diverges = self._deviations(recording, states), False
@@ -219,7 +226,7 @@ class Examiner:
             diverging = beyond | (on_the_way & self._rules.can_stay_lost.any())
             undefined = np.zeros(len(extra), bool)
         else:
-            flagged = flags & (_UNDEFINED | Flag.OVERFLOW) != 0
+            flagged = flags & _AT_A_POLE != 0
             diverging = flagged & (beyond | (on_the_way & evolves.any()))
             undefined = (flags & _UNDEFINED != 0) & seen.undefined
         lasting = (diverging | (undefined & self._promise.is_forgiving)) & evolves.any()

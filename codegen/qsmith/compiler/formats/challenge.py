@@ -28,14 +28,22 @@ def has_room(tried: Candidate) -> bool:
     return is_within_tolerance(tried) and tried.verdict.strain <= MEASURED_ROOM * _ACCEPTED
 
 
+def _can_magnify(judge: Judge) -> bool:
+    return bool(judge.referee.exceptions.can_magnify.any())
+
+
 class Challenger:
     def __init__(self, opponent: Opponent, seeds: Iterator[int]) -> None:
         self._opponent, self._seeds, self._patience = opponent, seeds, _MOST_DOUBTS
         self.has_seen_a_tail, self._confirmations = False, 2 * _CONFIRMATIONS
 
-    def doubts(self, tried: Candidate) -> bool:
-        """Whether formats that have held are to face a further search, which is then counted."""
-        is_doubted = self._patience > 0 and tried.verdict.forecast > 1
+    def doubts(self, judge: Judge, best: Candidate, tried: Candidate) -> bool:
+        """Whether formats that have held are to be chosen again, which is then counted.
+
+        If no margin could be had before, only confirmations can tell more.
+        """
+        is_in_vain = best.verdict.forecast > 1 and _can_magnify(judge)
+        is_doubted = self._patience > 0 and tried.verdict.forecast > 1 and not is_in_vain
         self._patience -= is_doubted
         return is_doubted
 
@@ -43,29 +51,24 @@ class Challenger:
         tried, _ = self.attacked(judge, best)
         return tried if has_room(tried) else None
 
-    def attacked(self, judge: Judge, best: Candidate) -> tuple[Candidate, Attack]:
-        """The candidate with the results of fresh searches in its verdict, and the worst search."""
-        tried, attack = self._searched(judge, best)
-        self.has_seen_a_tail |= tried.verdict.forecast > 1 or best.is_frail
-        # If no margin could be had, there is nothing to learn but whether these formats hold.
-        may_buy_margin = self._patience and best.verdict.forecast <= 1 < tried.verdict.forecast
-        can_magnify = judge.referee.exceptions.can_magnify.any()
-        if may_buy_margin or not (self.has_seen_a_tail and can_magnify):
-            return tried, attack
-        attacks = [attack]
-        while has_room(tried) and self._confirmations and len(attacks) <= _CONFIRMATIONS:
-            tried, attack = self._searched(judge, tried)
-            attacks.append(attack)
+    def confirmed(self, judge: Judge, tried: Candidate, attack: Attack) -> tuple[Candidate, Attack]:
+        """After further searches, if a long tail has been seen. The worst search comes with it."""
+        attacks, further = [attack], self.further(judge, tried)
+        while self.has_seen_a_tail and has_room(tried) and self._confirmations:
+            if not (found := next(further, None)):
+                break
+            tried, attacks = found[0], [found[1], *attacks]
             self._patience, self._confirmations = 0, self._confirmations - 1
-        return tried, max(reversed(attacks), key=lambda attack: attack.share)
+        return tried, max(attacks, key=lambda attack: attack.share)
 
-    def confirmations(self, judge: Judge, best: Candidate) -> Iterator[tuple[Candidate, Attack]]:
-        """Fresh searches, each with the verdict so far: several, if errors can be magnified."""
-        for _ in range(1 + _CONFIRMATIONS * bool(judge.referee.exceptions.can_magnify.any())):
-            best, attack = self._searched(judge, best)
-            yield best, attack
+    def further(self, judge: Judge, tried: Candidate) -> Iterator[tuple[Candidate, Attack]]:
+        """The searches that follow a first one, if errors can be magnified."""
+        for _ in range(_CONFIRMATIONS * _can_magnify(judge)):
+            tried, attack = self.attacked(judge, tried)
+            yield tried, attack
 
-    def _searched(self, judge: Judge, best: Candidate) -> tuple[Candidate, Attack]:
+    def attacked(self, judge: Judge, best: Candidate) -> tuple[Candidate, Attack]:
+        """The candidate with the results of a fresh search in its verdict, and that search."""
         runner = judge.runner(best.lowered)
         run = functools.partial(judge.referee.judge, runner, usual=best.verdict.shares.max())
         attack = self._opponent.attack(run, next(self._seeds))
@@ -76,6 +79,7 @@ class Challenger:
             attack.add(outcome)
         assert attack.trial is not None
         verdict = judge.joined(best.lowered, best.verdict, attack.trial)
+        self.has_seen_a_tail |= verdict.forecast > 1 or best.is_frail
         return dataclasses.replace(best, verdict=verdict), attack
 
 

@@ -13,7 +13,7 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from qsmith.compiler.analysis.guide import Weight
-from qsmith.compiler.formats.challenge import Challenger, has_room, is_within_tolerance, lessons
+from qsmith.compiler.formats.challenge import Challenger, has_room, lessons
 from qsmith.compiler.formats.judge import Candidate, Judge
 from qsmith.compiler.formats.opponent import Attack
 from qsmith.compiler.formats.trial import Case, Outcome, Trial
@@ -21,10 +21,8 @@ from qsmith.compiler.formats.tuning import Tuning
 from qsmith.compiler.formats.usual_steps import UsualSteps
 from qsmith.compiler.ir.program import Kind, Role, repeats
 from qsmith.compiler.lowering.lower import Lowered
-from qsmith.compiler.lowering.plan import Policy
-from qsmith.compiler.lowering.quick import lower_quick
+from qsmith.compiler.lowering.quick import lower_quick, quick_plan
 from qsmith.compiler.lowering.scales import Key
-from qsmith.compiler.lowering.tested import tested_costs
 
 _LEVELS = range(2, 19, 2)  # of the price
 _MOST_COST = 2 / 3  # of the general step's, so that it saves half of what it adds to the worst case
@@ -38,7 +36,7 @@ _NO_WEIGHT = Weight(1e-30, 1e-30, 1e-30)  # none at all would mean that no trial
 def with_quick_step(
     tuning: Tuning, challenger: Challenger, general: Candidate, attack: Attack
 ) -> tuple[Candidate, Attack]:
-    """`general`, with a quick step if one holds; or with the search that has broken it too."""
+    """`general`, with a quick step if one holds; or with a search that leaves it no room."""
     if not _is_suited(general) or not (search := _Search(tuning.judge, general)).may_repay():
         return general, attack
     judge, most = tuning.judge, general.verdict.shares.max() + _MOST_ADDED
@@ -50,7 +48,8 @@ def with_quick_step(
         # After a failure it must do clearly better, or it would only try its luck on new seeds.
         if not (option := search.tuned(_MOST_ADDED / (2 if turn else 1))):
             break
-        for tried, found in challenger.confirmations(judge, option):
+        first = challenger.attacked(judge, option)
+        for tried, found in itertools.chain([first], challenger.further(judge, first[0])):
             hard = (x.case for x in found.hardest if x.share > most)
             added = (outcome(tried, x).share - outcome(general, x).share for x in hard)
             if not has_room(tried) or max(added, default=0) > _MOST_ADDED:
@@ -59,7 +58,7 @@ def with_quick_step(
             return _with_trial(judge, tried, general.verdict.trial), attack
         for case in (learnt := lessons(judge, tried, found, most)):
             general = _with_trial(judge, general, Trial.of(outcome(general, case)))
-        if not is_within_tolerance(general):
+        if not has_room(general):
             return general, found
         tuning.add(learnt)
     return general, attack
@@ -94,14 +93,7 @@ class _Search:
         guide = dataclasses.replace(
             plan.guide, weights=weights, seen=seen, shrinking=frozenset(), rare_arms={}
         )
-        plan = dataclasses.replace(
-            plan,
-            guide=guide,
-            costs=tested_costs(self._judge.target),
-            policy=Policy(is_measured=True, avoids_exponents=True),
-            price=2.0**level,
-            distrusted=frozenset(guide.derived),  # no analysis follows a state through both steps
-        )
+        plan = quick_plan(dataclasses.replace(plan, guide=guide), self._judge.target, 2.0**level)
         both = lower_quick(self._study.spec, plan, general, self._steps.usual)
         return both if both.cost <= _MOST_COST * general.cost and self._fits(both) else None
 

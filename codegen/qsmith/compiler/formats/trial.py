@@ -216,8 +216,8 @@ class Referee:
             part = slice(first, min(first + length, end + _FIRST_PIECE // 4, steps))
             piece = Recording(recording.inputs[part], recording.memory)
             followed = following and Following(following.decisions[part], following.margins)
-            seen = examiner.observe(piece, followed)
-            found = examiner.leeway(seen, None if flags is None else flags[part])
+            raised = None if flags is None else flags[part]
+            found = examiner.leeway(examiner.observe(piece, followed, raised), raised)
             for array, values in zip(whole, found, strict=True):
                 array[part] = values
                 if examiner.is_finished:

@@ -19,14 +19,15 @@ from qsmith.compiler.ir.rewrite import without_dead_code
 from qsmith.compiler.lowering.context import Context
 from qsmith.compiler.lowering.lower import Lowered, Lowering, Quick
 from qsmith.compiler.lowering.numbers import Fixed, Number, Scaled, inward, testable
-from qsmith.compiler.lowering.plan import FormatPlan
+from qsmith.compiler.lowering.plan import FormatPlan, Policy
 from qsmith.compiler.lowering.pricing import Reach
 from qsmith.compiler.lowering.scales import Key
 from qsmith.compiler.lowering.schedule import scheduled
 from qsmith.compiler.lowering.state_copies import StateCopies
-from qsmith.compiler.lowering.tested import static_inverse, with_tested_product
+from qsmith.compiler.lowering.tested import static_inverse, tested_costs, with_tested_product
 from qsmith.language.declarations import Spec
 from qsmith.language.flags import Flag
+from qsmith.targets import Target
 
 
 class Usual(NamedTuple):
@@ -35,6 +36,16 @@ class Usual(NamedTuple):
     ranges: Ranges  # where they are narrower than what is derived
     left_out: Mapping[Node, int]  # the arm of a branch that is not among them
     share: float  # of the scenarios' steps
+
+
+def quick_plan(general: FormatPlan, target: Target, price: float) -> FormatPlan:
+    return dataclasses.replace(
+        general,
+        costs=tested_costs(target),
+        policy=Policy(is_measured=True, avoids_exponents=True),
+        price=price,
+        distrusted=frozenset(general.guide.derived),  # no analysis follows a state through both
+    )
 
 
 def lower_quick(spec: Spec, plan: FormatPlan, general: Lowered, usual: Usual) -> Lowered:
