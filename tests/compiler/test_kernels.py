@@ -28,6 +28,7 @@ from qsmith.compiler.ir.arithmetic import (
 )
 from qsmith.compiler.ir.long_numbers import MOST, decoded, encoded
 from qsmith.compiler.ir.operations.fixed import splits
+from qsmith.compiler.ir.operations.scaled import shift_of_times
 from qsmith.compiler.ir.program import Kind, Node, Op
 from qsmith.compiler.ir.types import INT32, IntegerType
 from qsmith.run.devices import device_on
@@ -129,6 +130,15 @@ def with_slack(count, care=Care.FULL):
         return mantissa >> rng.randint(0, 7), exponent
 
     return lambda rng: (care, *(loose(rng) for _ in range(count)))
+
+
+def near_product(care):
+    def case(rng):
+        exponent = -rng.choice([1, 31, rng.randint(1, 31)]) - shift_of_times(care)
+        x = integer(rng, 65535) if care == Care.SHORT else factor(rng)
+        return care, integer(rng, 2**30 - 1), (with_slack(1)(rng)[1][0], exponent), x
+
+    return case
 
 
 def nearby(rng):
@@ -246,6 +256,12 @@ TESTED = {
         Op.SCALED_TIMES,
         lambda rng: (Care.WIDE, scaled(rng), factor(rng)),
     ),
+    "scaled_times_fine": (Op.SCALED_TIMES, lambda rng: (Care.FINE, scaled(rng), factor(rng))),
+    "add_times": (Op.ADD_TIMES, near_product(Care.FULL)),
+    **{
+        f"add_times_{care.name.lower()}": (Op.ADD_TIMES, near_product(care))
+        for care in (Care.WIDE, Care.FINE, Care.SHORT)
+    },
     "to_scaled64": (Op.TO_SCALED, plain(1, 2**62)),
     **{
         f"scaled_reciprocal_{care.name.lower()}": (
@@ -332,6 +348,7 @@ def kernel_source(target, kernels=None, inline="K_INLINE"):
         "is_compact": False,
         "has_many_products": False,
         "has_many_limits": target == "cortex-m0",
+        "has_limits_in_loops": True,
     }
     parts = [
         render(f"c/{part}.c.j2", target=get_target(target), **values)

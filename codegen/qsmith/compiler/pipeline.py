@@ -25,7 +25,7 @@ from qsmith.compiler.formats.first_goals import first_goals
 from qsmith.compiler.formats.goals import Goals
 from qsmith.compiler.formats.judge import Candidate, Judge
 from qsmith.compiler.formats.opponent import Attack, Data
-from qsmith.compiler.formats.quick_step import with_quick_step
+from qsmith.compiler.formats.quick_step import QuickSteps
 from qsmith.compiler.formats.refusal import COVARIANCE_ADVICE, has_plain_covariance, refusal
 from qsmith.compiler.formats.search import HIGHEST_LEVEL
 from qsmith.compiler.formats.settling import settling
@@ -118,6 +118,7 @@ def _by_trial(study: Study, target: Target, data: Data) -> Choice:
     tuning = Tuning(study, target, first_goals(study, hard))
     tuning.add([*cases_of(d for d in scenarios if not d.is_stress), *_long_run(study), *hard])
     concessions, challenger, last = Concessions(study), Challenger(opponent, seeds), None
+    quick_steps = QuickSteps(challenger)
     upsets, rise, short_steps = 0, 0.0, dict[str, Lowered | None]()
     while True:
         best, judge = tuning.choose(last, rise), tuning.judge
@@ -134,7 +135,7 @@ def _by_trial(study: Study, target: Target, data: Data) -> Choice:
         if stands(tried) and not (needs_room and challenger.doubts(judge, best, tried)):
             tried, proof = aimed(judge, tried, functools.partial(challenger.upheld, judge))
             if not proof.has_bounds and not attack.is_exhaustive:
-                tried, attack = with_quick_step(tuning, challenger, tried, attack)
+                tried, attack = quick_steps.added(tuning, tried, attack)
             if not tried.lowered.quick:  # which has faced its own
                 tried, attack = challenger.confirmed(judge, tried, attack)
             if stands(tried):

@@ -55,6 +55,7 @@ def test_just_the_kernels_that_are_worth_it_are_shared(core):
         kernels=with_callees(calls, TARGETS[core]),
         is_compact=True,
         has_many_limits=False,
+        has_limits_in_loops=False,
     )
     shared = set(re.findall(r"^K_SHARED \w+ k_(\w+)\(", text_of(unit.source()), re.M))
     assert shared - {"shift_far"} == worth_sharing(unit.kernels, {}, unit.target)

@@ -42,6 +42,7 @@ SCALED_RULES = [
     (Op.TO_WIDE, 0, "s", sum),
     (Op.SCALED_TIMES, Care.FULL, "si", math.prod),
     (Op.SCALED_TIMES, Care.WIDE, "si", math.prod),
+    (Op.SCALED_TIMES, Care.FINE, "si", math.prod),
     (Op.SCALED_TIMES_SHORT, 0, "sh", math.prod),
     *((Op.SCALED_ADD, care, "ss", sum) for care in (Care.FULL, Care.LOOSE, Care.ROUGH)),
     *((Op.SCALED_MUL, care, "ss", math.prod) for care in Care),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import math
 import string
 from collections import Counter, defaultdict
@@ -50,6 +51,13 @@ def weighted_sum(terms: Sequence[Term]) -> Expression:
         )
         text += sign + (f"({product})" if is_product and len(terms) > 1 else product)
     return Expression(text, Binding.SUM if len(terms) > 1 else Binding.PRODUCT)
+
+
+def leading_bits(lo: int, hi: int) -> tuple[int, int, int]:
+    """A range without the low bits that cannot matter: a shift, the first, and a count."""
+    ends = lo | hi + 1 | 1 << 30
+    shift = (ends & -ends).bit_length() - 1
+    return shift, lo >> shift, hi + 1 - lo >> shift
 
 
 class Dialect:
@@ -187,12 +195,14 @@ class Integers(Dialect):
         return is_within and self.costs.word_bits == 32
 
     def outside(self, x: Expression, node: Node, lo: int, hi: int) -> str:
-        ends = lo | hi + 1 | 1 << 30
-        shift = (ends & -ends).bit_length() - 1
-        if self.costs.word_bits < 32 or node.is_wide or hi - lo >> shift > 255:
+        if node.is_wide and not (lo | hi + 1) % 2**32:  # its upper word tells
+            x = Expression(f"({x.text} >> 32)").cast(INT32.ctype)
+            lo, hi = lo >> 32, hi >> 32
+            node = dataclasses.replace(node, lo=int(node.lo) >> 32, hi=int(node.hi) >> 32)
+        shift, first, count = leading_bits(lo, hi)
+        if self.costs.word_bits < 32 or node.is_wide or count > 256:
             return super().outside(x, node, lo, hi)
-        count = f"{hi + 1 - lo >> shift}u"
-        return "!" + self.call("within", x, str(shift), str(lo >> shift), count).text
+        return "!" + self.call("within", x, str(shift), str(first), f"{count}u").text
 
     def _word(self, node: Node) -> IntegerType:
         """What a kernel or an operator gives the value in."""
@@ -321,6 +331,13 @@ class Integers(Dialect):
         """Those that it may be worked out in, from the quickest."""
         return [self._word(node)]
 
+    def _adds_in_a_word(self, terms: Sequence[tuple[float, Node, Expression]]) -> bool:
+        """Then one extension to 64 bits does for them all."""
+        signed = [intervals.weighted([(weight, span(x))], 0) for weight, x, _ in terms]
+        return (
+            max(sum(max(0, -lo) for lo, _ in signed), sum(max(0, hi) for _, hi in signed)) < 2**31
+        )
+
     def _sum(self, node: Node, args: list[Expression]) -> Expression:
         """In unsigned arithmetic if a partial sum might not fit. The total is known to."""
         terms = sorted(zip(node.weights, node.args, args, strict=True), key=lambda t: t[0] < 0)
@@ -333,6 +350,13 @@ class Integers(Dialect):
         fitting = (held for held in self._sum_types(node) if most <= held.span[1])
         held = next(fitting, IntegerType(word.bits, False))
         parts = [self._term(int(w), n, e, held) for w, n, e in terms]
+        short = [i for i, (w, n, _) in enumerate(terms) if abs(w) == 1 and not n.is_wide]
+        if held == INT64 and short[1:] and self._adds_in_a_word([terms[i] for i in short]):
+            inner = weighted_sum(
+                [self._term(int(terms[i][0]), *terms[i][1:], INT32) for i in short]
+            )
+            parts = [part for i, part in enumerate(parts) if i not in short]
+            parts.append((False, "", inner.cast(INT64.ctype)))
         literal = f"{abs(constant) % (1 << held.bits)}{'u' * (not held.is_signed)}"
         value = weighted_sum([*parts, *[(constant < 0, literal, None)] * bool(constant)])
         return value if held.is_signed else value.cast(word.ctype)

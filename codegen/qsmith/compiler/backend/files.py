@@ -31,7 +31,17 @@ from qsmith.compiler.backend.text import (
 from qsmith.compiler.backend.unit import CUnit, Function, Line, text_of
 from qsmith.compiler.ir.decisions import UNDECIDED, decision_slots
 from qsmith.compiler.ir.entry_points import CATCH_UP, QUICK, REFRESH
-from qsmith.compiler.ir.program import FAULTS, Kind, Node, Number, Op, Program, Role, Variable
+from qsmith.compiler.ir.program import (
+    FAULTS,
+    Kind,
+    Node,
+    Number,
+    Op,
+    Program,
+    Role,
+    Variable,
+    usual_repeats,
+)
 from qsmith.compiler.ir.verifier import verified
 from qsmith.compiler.lowering.costs import Costs
 from qsmith.compiler.lowering.lower import Lowered
@@ -274,6 +284,9 @@ class _Writer:
             quick=quick,
             check=check,
             has_many_products=operations[Op.SCALED_MUL] > _MANY_PRODUCTS,
+            has_limits_in_loops=any(
+                n.op is Op.LIMIT and x > 1 for n, x in usual_repeats(program.body)
+            ),
             # With narrower registers, passing a clamp's arguments is longer than the clamp.
             has_many_limits=bool(target and target.word_bits == 32)
             and operations[Op.LIMIT] > (_SOME_LIMITS if has_calls else _MANY_LIMITS),

@@ -9,6 +9,7 @@ from __future__ import annotations
 import itertools
 from typing import NamedTuple
 
+from qsmith.compiler.backend.dialects import leading_bits
 from qsmith.compiler.backend.interface import Interface
 from qsmith.compiler.ir.program import Kind, Node, Op, Program, Role, walk
 from qsmith.compiler.lowering.costs import Costs
@@ -29,10 +30,7 @@ class Check(NamedTuple):
 
     @property
     def inner(self) -> tuple[int, int, int]:
-        """The range without the low bits that cannot matter: a shift, the first, and a count."""
-        ends = self.lo | self.hi + 1
-        shift = min((ends & -ends).bit_length() - 1, 30)
-        return shift, self.lo >> shift, self.hi + 1 - self.lo >> shift
+        return leading_bits(self.lo, self.hi)
 
 
 def check_ahead(program: Program, interface: Interface, target: Target | None) -> Check | None:

@@ -59,6 +59,8 @@ _BY_BYTE_PRODUCTS = {
 _BY_HALVES = {
     "mul_long": "round add_rounded factor",
     "scaled_times": "round add_rounded shift mantissa exponent",
+    "add_times": "round add_rounded mantissa exponent",
+    "add_times_short": "round add_rounded mantissa exponent",
 }
 # And what they call to divide on such a core.
 _BY_INVERSE = {

@@ -14,17 +14,12 @@ class QuickPrinter(Printer):
     def _give_up(self, node: Node, test: str) -> None:
         self._write(node.source, f"if ({test}) {{ return {self.flag_macros[Flag.OVERFLOW]}; }}")
 
-    def _is_test(self, node: Node) -> bool:
-        is_plain = node.op is Op.LIMIT and all(end.op is Op.CONST for end in node.args[1:])
-        has_type = node.dtype or (is_plain and node.args[0].dtype)
-        return is_plain and node.flag == Flag.OVERFLOW and node not in self.guards and not has_type
-
     def _flag(self, node: Node) -> list[str]:
         self._raised |= node.flag & FAULTS
         return super()._flag(node)
 
     def _value(self, node: Node, inline: bool) -> None:
-        if not self._is_test(node):
+        if not node.checks_a_format or node in self.guards:
             return super()._value(node, inline)
         given, dialect = node.args[0], self.dialect
         x = self._expression(given)

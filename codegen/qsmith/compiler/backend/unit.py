@@ -63,6 +63,7 @@ class CUnit:
     check: Check | None  # of the input, ahead of the step
     has_many_products: bool
     has_many_limits: bool
+    has_limits_in_loops: bool
     batch: Function | None = None  # several steps at once, for NAME_block
     is_compact: bool = False  # flash matters more than speed
 

@@ -18,7 +18,7 @@ _CAUTIOUS_RISES = (2, 4, 6)  # levels; errors fall in jumps, as one product afte
 _RIVAL_RISES = (6, 12)  # under another policy, which has to buy some wide formats to do better
 _RISES_BESIDE_LONG = (12, 9, 6, 3)  # if the highest price is too dear
 _MOST_FOR_CAUTION = 1.5  # times the cost of formats that no input has broken
-_CHEAP_RISES, _CHEAP = (12, 9, 6, 4), 7 / 6  # levels, if they come to under this times the cost
+_CHEAP_RISES, _CHEAP = (12, 9, 6), 1.3  # levels, if they come to under this times the cost
 _WORTH_CAUTION = 2  # times the least forecast, if none is within the tolerance
 
 
@@ -41,8 +41,8 @@ def with_margin(judge: Judge, best: Candidate, has_seen_a_tail: bool) -> Candida
 
 
 def _with_cheap_bits(judge: Judge, best: Candidate) -> Candidate:
-    """The tuning data cannot show what these are worth, since they did not ask for them."""
-    if best.plan.policy.has_spare_bits or not judge.referee.exceptions.can_magnify.any():
+    """On its way to chaos a loop magnifies any rounding, and no tuning data can show which."""
+    if best.plan.policy.has_spare_bits or not any(x.is_near_chaos for x in best.study.data.cases):
         return best
     policy = dataclasses.replace(best.plan.policy, has_spare_bits=True)
     plan = dataclasses.replace(best.plan, policy=policy)

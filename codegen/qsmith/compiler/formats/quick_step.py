@@ -8,7 +8,8 @@ from __future__ import annotations
 
 import dataclasses
 import itertools
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -27,41 +28,58 @@ from qsmith.compiler.lowering.scales import Key
 _LEVELS = range(2, 19, 2)  # of the price
 _MOST_COST = 2 / 3  # of the general step's, so that it saves half of what it adds to the worst case
 _MOST_FLASH = 7 / 8  # of a chip's, for both steps; the firmware needs the rest
-_FOR_MARGIN = 1.03  # times the cost of the cheapest that passes, which more bits may take
+_FOR_MARGIN = 17 / 16  # times the cost of the cheapest that passes, which more bits may take
 _ROUNDS = 4
 _MOST_ADDED = 1 / 8  # of a tolerance, to the general step's worst error
 _NO_WEIGHT = Weight(1e-30, 1e-30, 1e-30)  # none at all would mean that no trial reaches the value
 
 
-def with_quick_step(
-    tuning: Tuning, challenger: Challenger, general: Candidate, attack: Attack
-) -> tuple[Candidate, Attack]:
-    """`general`, with a quick step if one holds; or with a search that leaves it no room."""
-    if not _is_suited(general) or not (search := _Search(tuning.judge, general)).may_repay():
-        return general, attack
-    judge, most = tuning.judge, general.verdict.shares.max() + _MOST_ADDED
+class _Option(NamedTuple):
+    level: int  # of the quick step's price
+    candidate: Candidate
 
-    def outcome(of: Candidate, case: Case) -> Outcome:
-        return judge.referee.judge(judge.runner(of.lowered), case, usual=0)
 
-    for turn in range(_ROUNDS):
-        # After a failure it must do clearly better, or it would only try its luck on new seeds.
-        if not (option := search.tuned(_MOST_ADDED / (2 if turn else 1))):
-            break
-        first = challenger.attacked(judge, option)
-        for tried, found in itertools.chain([first], challenger.further(judge, first[0])):
-            hard = (x.case for x in found.hardest if x.share > most)
-            added = (outcome(tried, x).share - outcome(general, x).share for x in hard)
-            if not has_room(tried) or max(added, default=0) > _MOST_ADDED:
+class QuickSteps:
+    """Each try has a higher price than any that failed, or it would only try its luck again."""
+
+    def __init__(self, challenger: Challenger) -> None:
+        self._challenger, self._failed = challenger, list[int]()
+
+    def added(self, tuning: Tuning, general: Candidate, attack: Attack) -> tuple[Candidate, Attack]:
+        """`general`, with a quick step if one holds; or with a search that leaves it no room."""
+        if not _is_suited(general) or not (search := _Search(tuning.judge, general)).may_repay():
+            return general, attack
+        judge, most = tuning.judge, general.verdict.shares.max() + _MOST_ADDED
+        while len(self._failed) < _ROUNDS:
+            levels = [level for level in _LEVELS if level > max(self._failed, default=0)]
+            if not (option := search.tuned(levels)):
                 break
-        else:
-            return _with_trial(judge, tried, general.verdict.trial), attack
-        for case in (learnt := lessons(judge, tried, found, most)):
-            general = _with_trial(judge, general, Trial.of(outcome(general, case)))
-        if not has_room(general):
-            return general, found
-        tuning.add(learnt)
-    return general, attack
+            tried, found, holds = self._searched(judge, general, option.candidate, most)
+            if holds:
+                return _with_trial(judge, tried, general.verdict.trial), attack
+            self._failed.append(option.level)
+            for case in (learnt := lessons(judge, tried, found, most)):
+                general = _with_trial(judge, general, Trial.of(_outcome(judge, general, case)))
+            if not has_room(general):
+                return general, found
+            tuning.add(learnt)
+        return general, attack
+
+    def _searched(
+        self, judge: Judge, general: Candidate, option: Candidate, most: float
+    ) -> tuple[Candidate, Attack, bool]:
+        """The last search, and whether all found that the option is about as good as `general`."""
+        first = self._challenger.attacked(judge, option)
+        for tried, found in itertools.chain([first], self._challenger.further(judge, first[0])):
+            hard = (x.case for x in found.hardest if x.share > most)
+            pairs = ([_outcome(judge, of, x).share for of in (tried, general)] for x in hard)
+            if not has_room(tried) or any(ours > theirs + _MOST_ADDED for ours, theirs in pairs):
+                return tried, found, False
+        return tried, found, True
+
+
+def _outcome(judge: Judge, candidate: Candidate, case: Case) -> Outcome:
+    return judge.referee.judge(judge.runner(candidate.lowered), case, usual=0)
 
 
 def _with_trial(judge: Judge, tried: Candidate, trial: Trial | None) -> Candidate:
@@ -106,24 +124,25 @@ class _Search:
         """Whether it would if no error mattered, which is far quicker to find out."""
         return bool(self._lowered(dict.fromkeys(self._steps.seen, _NO_WEIGHT), 0))
 
-    def _options(self) -> Iterator[Lowered]:
+    def _options(self, levels: Sequence[int]) -> Iterator[tuple[int, Lowered]]:
         weights = self._study.weights(self._judge.goals)
-        for level in _LEVELS:
+        for level in levels:
             if not (lowered := self._lowered(weights, level)):
                 return
-            yield lowered
+            yield level, lowered
 
-    def tuned(self, added: float) -> Candidate | None:
-        """About the cheapest that adds no more than this to any error on the tuning data."""
-        judge, options = self._judge, self._options()
-        most = judge.verdict(self._general.lowered, thorough=True).shares + added
+    def tuned(self, levels: Sequence[int]) -> _Option | None:
+        """About the cheapest that adds little to any error on the tuning data."""
+        judge, options = self._judge, self._options(levels)
+        most = judge.verdict(self._general.lowered, thorough=True).shares + _MOST_ADDED
 
-        def passing(lowered: Lowered) -> Candidate | None:
+        def passing(level: int, lowered: Lowered) -> _Option | None:
             verdict = judge.verdict(lowered, thorough=False)
             tried = dataclasses.replace(self._general, lowered=lowered, verdict=verdict)
-            return tried if has_room(tried) and (verdict.shares <= most).all() else None
+            passes = has_room(tried) and (verdict.shares <= most).all()
+            return _Option(level, tried) if passes else None
 
-        cheapest = next(filter(None, map(passing, options)), None)
-        limit = _FOR_MARGIN * cheapest.lowered.cost if cheapest else 0
-        dearer = list(itertools.takewhile(lambda option: option.cost <= limit, options))
-        return (passing(dearer[-1]) if dearer else None) or cheapest
+        cheapest = next(filter(None, itertools.starmap(passing, options)), None)
+        limit = _FOR_MARGIN * cheapest.candidate.lowered.cost if cheapest else 0
+        dearer = list(itertools.takewhile(lambda option: option[1].cost <= limit, options))
+        return (passing(*dearer[-1]) if dearer else None) or cheapest

@@ -12,14 +12,13 @@ from qsmith.compiler.formats.judge import Candidate, Judge
 from qsmith.compiler.formats.study import Study
 from qsmith.compiler.ir.program import Role
 from qsmith.compiler.lowering.lower import Lowered, lower
-from qsmith.compiler.lowering.plan import FormatPlan
+from qsmith.compiler.lowering.plan import MOST_HEADROOM, FormatPlan
 from qsmith.compiler.lowering.scales import Key
 
 # Prices are tried as powers of two, so that small differences in what a machine measures do
 # not change what is tried next.
 HIGHEST_LEVEL = 40
 _LOWEST_LEVEL = -6
-_MOST_HEADROOM = 256
 _PROOF_LEVEL = 5  # to start from: a tolerance is worth about as much as a small linear step
 _NO_CHANGE = 1 / 16  # of the strain; a rise that does less has met a fault that it cannot mend
 _LONG_RISE, _LONG_RISES = 4, 5  # levels at once, and how often, when long values are allowed
@@ -164,7 +163,7 @@ class Search:
         if lowered.cost >= self.cost_to_beat * self._effort.worth:
             return 0.0
         verdict = self.judge.verdict(lowered, thorough)
-        can_widen = not policy.prefers_exponents and policy.headroom < _MOST_HEADROOM
+        can_widen = not policy.prefers_exponents and policy.headroom < MOST_HEADROOM
         if verdict.trial and verdict.overflows and can_widen:
             roomier = dataclasses.replace(policy, headroom=4 * policy.headroom)
             self.plan = dataclasses.replace(plan, policy=roomier)

@@ -36,6 +36,7 @@ class Case:
     is_steady: bool = False  # it is alike all through, so an error that grows in it is drift
     is_scenario: bool = False
     is_edited: bool = False  # from another that was hard, so it is no independent draw
+    is_near_chaos: bool = False  # it was cut short, where its feedback became ill-conditioned
     allowed: Floats | None = None  # on each step, once it is among the tuning data
     ideal: Floats | None = None  # the twin's outputs
     followed: np.ndarray | None = None  # the C's decisions that those are for, if it makes any
@@ -242,6 +243,7 @@ class Referee:
             case,
             data=Dataset(data.name, {name: values[kept] for name, values in data.values.items()}),
             recording=Recording(recording.inputs[kept], recording.memory),
+            is_near_chaos=bool((leeway.ill_conditioned & leeway.is_void).any()),
         )
         ideal = self.twin.run(self.recording(trimmed))
         for criterion, part in self.promise.columns():

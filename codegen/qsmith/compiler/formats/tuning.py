@@ -21,7 +21,7 @@ from qsmith.compiler.ir.arithmetic import MOST_SLACK
 from qsmith.compiler.ir.program import Op
 from qsmith.compiler.lowering.costs import Costs
 from qsmith.compiler.lowering.longs import with_long_states
-from qsmith.compiler.lowering.plan import FormatPlan, Policy
+from qsmith.compiler.lowering.plan import MOST_HEADROOM, FormatPlan, Policy
 from qsmith.compiler.passes.realisation import realisations
 from qsmith.targets import Target
 
@@ -169,9 +169,11 @@ def _policies(study: Study) -> tuple[list[Policy], list[Policy]]:
     if all(node in invariant for node in study.program.nodes() if node.op is Op.RECIPROCAL):
         return [bounded, static], [exponents]
     if study.shrinking or not all(is_finite(study.derived[state]) for state in study.dividing):
+        if study.shrinking:  # the ratios of such variances grow for as long as an input is held
+            return [exponents], [dataclasses.replace(static, headroom=MOST_HEADROOM)]
         if study.is_large or is_mild:
             return [exponents], [static]
-        return [exponents, static, *[bounded] * (not study.shrinking)], []
+        return [exponents, static, bounded], []
     return [bounded, static, exponents], []
 
 

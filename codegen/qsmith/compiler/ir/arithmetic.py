@@ -66,7 +66,7 @@ class Care(enum.IntEnum):
     SHORT = 3  # only the leading half of each mantissa counts
     WIDE = 4  # by the core's own long multiplication or division
     WIDE_SHORT = 5
-    FINE = 6  # a root, or a product of two normal numbers, is normal and good to its last bit
+    FINE = 6  # good to its last bit. A root, or a product of two normal numbers, is normal too
     # For a core that multiplies bytes: without the lowest columns of a product of this many.
     FOUR_BYTES = 7
     THREE_BYTES = 8

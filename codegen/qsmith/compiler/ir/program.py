@@ -182,6 +182,12 @@ class Node(_Typed):
         return self.op is Op.STORE and self.target.role is Role.STATE
 
     @property
+    def checks_a_format(self) -> bool:
+        """Whether it only keeps a value within the constant bounds that its format was made for."""
+        has_ends = self.op is Op.LIMIT and all(end.op is Op.CONST for end in self.args[1:])
+        return has_ends and self.flag == Flag.OVERFLOW and not (self.dtype or self.args[0].dtype)
+
+    @property
     def always_flags(self) -> bool:
         """Whether the node must stay for its flag, even if nothing uses its value."""
         return self.op is Op.RAISE or bool(self.flag & _UNCONDITIONAL)
@@ -216,8 +222,9 @@ class Program:
     @functools.cached_property
     def started(self) -> set[Variable]:
         """The states that an entry point may set, so that their initial values settle nothing."""
-        stores = (n for entry in self.entries.values() for n in entry.nodes() if n.op is Op.STORE)
-        return {store.target for store in stores if store.target.role is Role.STATE}
+        return {
+            n.target for entry in self.entries.values() for n in entry.nodes() if n.sets_a_state
+        }
 
     @functools.cached_property
     def is_vast(self) -> bool:

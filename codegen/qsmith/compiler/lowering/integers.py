@@ -302,6 +302,8 @@ class IntegerBuilder(Builder):
             return Care.FINE
         if wide and self.slack > 1:
             return Care.WIDE
+        if op is Op.SCALED_TIMES and self.costs.multiplies_words:
+            return Care.FINE
         if op is Op.SCALED_MUL and self.spare >= _SPARE_HALF + max(x.slack for x in args):
             return Care.SHORT
         return Care.ROUGH if is_rough and op is Op.SCALED_MUL else Care.FULL

@@ -9,7 +9,7 @@ from qsmith.compiler.ir.program import Program
 from qsmith.compiler.lowering.costs import Costs
 from qsmith.compiler.lowering.scales import Key, Scales
 
-HEADROOM = 16  # times a measured range, which a static format holds
+HEADROOM, MOST_HEADROOM = 16, 256  # times a measured range, which a static format holds
 
 
 @dataclass(frozen=True)

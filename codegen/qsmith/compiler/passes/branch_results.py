@@ -27,7 +27,7 @@ class _Coalescer(Copier):
         touching: dict[Variable, list[Node]] = {}
         for node in (node for node in places if node.variable):
             touching.setdefault(node.target, []).append(node)
-        ends = [n for n in block if n.op is Op.STORE and n.target.role is Role.STATE]
+        ends = [n for n in block if n.sets_a_state]
         for last in ends if all(node.op is not Op.BREAK for node in block) else ():
             result, state = last.args[0].variable, last.target
             if not result or result.role is not Role.LOCAL or result.length or state.length:

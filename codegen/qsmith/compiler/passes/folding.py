@@ -128,6 +128,8 @@ class Folder(Copier):
         if node.value == Care.WIDE:
             steps = [_applied(node, Op.MUL, 0, x, mantissa)]
             steps.append(_applied(node, Op.SHIFT_DOWN, 32, steps[0]))
+        elif node.value == Care.FINE:
+            steps = [_applied(node, Op.MUL_ROUND, 32, x, mantissa)]
         else:
             steps = [_applied(node, Op.MUL_HIGH, 0, x, mantissa)]
         if shift < -31 or steps[-1].magnitude * 2.0**shift > min(SATURATED, -node.lo, node.hi):

@@ -6,7 +6,7 @@ import dataclasses
 from typing import TYPE_CHECKING
 
 from qsmith.compiler.ir.copying import Copier, Origins, constant, counted_loop, integer_sum, load
-from qsmith.compiler.ir.program import Block, Node, Op, Program, Role, Variable, walk
+from qsmith.compiler.ir.program import Block, Node, Op, Program, Role, Variable, usual_repeats, walk
 
 if TYPE_CHECKING:
     from qsmith.compiler.lowering.costs import Costs
@@ -62,16 +62,17 @@ class _Joiner(Copier):
 def with_unrolled_loops(program: Program, costs: Costs, origins: Origins) -> Program:
     if not any(node.op is Op.FOR for node in program.nodes()):
         return program
-    unroller = _Unroller(costs, _LEAST_GAIN * costs.total(program), origins)
+    unroller = _Unroller(costs, program, origins)
     return dataclasses.replace(program, body=unroller.block(program.body))
 
 
 class _Unroller(Copier):
-    """Leaves alone a loop within another, which is there to save flash."""
+    """Leaves alone a loop within another, which is there to save flash, and one that is rare."""
 
-    def __init__(self, costs: Costs, least_gain: float, origins: Origins) -> None:
+    def __init__(self, costs: Costs, program: Program, origins: Origins) -> None:
         super().__init__(origins)
-        self._costs, self._least_gain = costs, least_gain
+        self._costs, self._least_gain = costs, _LEAST_GAIN * costs.total(program)
+        self._times = dict(usual_repeats(program.body))
 
     def statement(self, node: Node) -> Node | None:
         if node.op is not Op.FOR:
@@ -91,7 +92,7 @@ class _Unroller(Copier):
 
     def _copies(self, loop: Node) -> int:
         body, passes = loop.blocks[0], int(loop.hi) + 1
-        if any(node.blocks or node.op is Op.BREAK for node in body):
+        if self._times[loop] < 1 or any(node.blocks or node.op is Op.BREAK for node in body):
             return 1
         # A value that one pass leaves for the next is in a register, and may have to change it.
         moves = sum(

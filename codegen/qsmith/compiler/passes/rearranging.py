@@ -15,6 +15,7 @@ from qsmith.compiler.passes.branch_results import with_states_set_in_arms
 from qsmith.compiler.passes.delay_lines import with_shifts_in_passing
 from qsmith.compiler.passes.loops import with_joined_loops, with_unrolled_loops
 from qsmith.compiler.passes.ring_buffers import with_rings, with_running_sums
+from qsmith.compiler.passes.shared_exponents import with_shared_exponents
 from qsmith.compiler.passes.short_forms import with_short_forms
 from qsmith.compiler.passes.sinking import with_work_in_branches
 
@@ -40,4 +41,5 @@ def _with_states_set_last(program: Program) -> Program:
 
 def with_quicker_loops(program: Program, costs: Costs, origins: Origins) -> Program:
     program = with_rings(with_shifts_in_passing(program, costs.multiplies_pairs, origins), origins)
-    return with_unrolled_loops(with_joined_loops(program, origins), costs, origins)
+    program = with_shared_exponents(with_joined_loops(program, origins), costs, origins)
+    return with_unrolled_loops(program, costs, origins)

@@ -29,7 +29,7 @@ from qsmith.language.flags import Flag
 def without_idle_checks(real: Program, lowered: Lowered) -> Lowered:
     """The same bits and flags."""
     program, ways = lowered.program, absences(lowered.inputs)
-    idle = [node for node in program.nodes() if _is_check(node)] if ways else []
+    idle = [node for node in program.nodes() if node.checks_a_format] if ways else []
     try:
         for way in ways:
             idle = idle and _idle(Step.of(real, lowered, way, idle=0), idle, len(ways))
@@ -50,11 +50,6 @@ def without_idle_checks(real: Program, lowered: Lowered) -> Lowered:
         claims={new(node): key for node, key in lowered.claims.items()},
         faultless=set(map(new, lowered.faultless)),
     )
-
-
-def _is_check(node: Node) -> bool:
-    has_ends = node.op is Op.LIMIT and all(end.op is Op.CONST for end in node.args[1:])
-    return has_ends and node.flag == Flag.OVERFLOW and not (node.dtype or node.args[0].dtype)
 
 
 def _idle(step: Step, checks: list[Node], ways: int) -> list[Node]:

@@ -15,6 +15,7 @@ from qsmith.compiler.ir.arithmetic import (
     SATURATED,
     WIDE,
     Care,
+    Pair,
     mul_high,
     normalised,
     round_shift,
@@ -60,6 +61,26 @@ def _product_cost(costs: Costs, node: Node) -> float:
     if node.value == Care.FINE:
         return costs.scaled_mul + costs.scaled_normalise
     return costs.scaled_mul - costs.round * (node.value == Care.ROUGH)
+
+
+def _add_times_cost(costs: Costs, node: Node) -> float:
+    whole = costs.scaled_times_short if node.own == Care.SHORT else costs.scaled_times
+    return whole - costs.plain - costs.round
+
+
+def _times(care: int, a: Pair, x: int) -> int:
+    if care == Care.SHORT:
+        product = round_shift(a[0], 15) * x
+    elif care == Care.FULL:
+        product = mul_high(2 * a[0], x)
+    else:
+        product = a[0] * x >> 31 if care == Care.WIDE else round_shift(a[0] * x, 31)
+    return shift_saturated(product, a[1] + shift_of_times(care))
+
+
+def shift_of_times(care: int) -> int:
+    """The shift up, beyond the exponent, of a mantissa's product with an integer."""
+    return -15 if care == Care.SHORT else 1
 
 
 def _saturating(*_: Any) -> intervals.Interval:
@@ -116,24 +137,35 @@ class ScaledOperations:
     )
     SCALED_TIMES = Operation(
         integer="sfw",
-        value=lambda care, a, x: shift_saturated(
-            a[0] * x >> 31 if care == Care.WIDE else mul_high(2 * a[0], x), a[1] + 1
-        ),
+        value=_times,
         interval=_saturating,
         error=lambda care, a, x: 2 * a * (1 if care == Care.WIDE else 0.75) + 0.5,
         kernels=inlined("scaled_times", f"shift mul_high {_PARTS}")
-        + inlined("scaled_times_wide", f"shift mul_top {_PARTS}"),
+        + inlined("scaled_times_wide", f"shift mul_top {_PARTS}")
+        + inlined("scaled_times_fine", f"shift mul_long {_PARTS}"),
         cost="scaled_times",
         noun="product",
         has_care=True,
     )
     SCALED_TIMES_SHORT = Operation(
         integer="sww",
-        value=lambda _, a, x: shift_saturated(round_shift(a[0], 15) * x, a[1] - 15),
+        value=lambda _, a, x: _times(Care.SHORT, a, x),
         interval=_saturating,
         error=lambda _, a, x: a * x * 2.0**-16 + 0.5,
         kernels=inlined("scaled_times_short", f"shift round {_PARTS}"),
         cost="scaled_times_short",
+    )
+    ADD_TIMES = Operation(  # either of those, where it shifts down by 1 to 31 bits, plus a total
+        integer="wsfw",
+        value=lambda care, total, a, x: total + _times(care, a, x),
+        interval=lambda _, total, a, x: (total[0] - SATURATED, total[1] + SATURATED),
+        kernels=inlined("add_times", f"mul_high {_PARTS}")
+        + inlined("add_times_wide", f"mul_top {_PARTS}")
+        + inlined("add_times_fine", f"mul_long {_PARTS}")
+        + inlined("add_times_short", f"round {_PARTS}"),
+        cost=_add_times_cost,
+        noun="sum",
+        has_care=True,
     )
     SCALED_NORMALISE = Operation(
         integer="ss",
