@@ -137,18 +137,49 @@ def test_the_readme_shows_the_c_that_is_generated():
     assert textwrap.indent(shown, "    ") in (ROOT / "generated" / "level.c").read_text()
 
 
+def referee_and_runner(name):
+    build = example(name)[name].build()
+    referee = Referee(Twin(build.spec, build.written, HOST.load), build.promise)
+    return referee, HOST.runner(build.spec, build.written, build.lowered, build.target)
+
+
 @pytest.mark.xdist_group("tank")
 def test_the_tank_s_estimate_does_not_stall_while_its_inputs_are_held():
     """Each change is then far under a 30-bit mantissa's last bit."""
-    build, random = example("tank")["tank"].build(), np.random.default_rng(0)
-    referee = Referee(Twin(build.spec, build.written, HOST.load), build.promise)
-    run = HOST.runner(build.spec, build.written, build.lowered, build.target)
+    (referee, run), random = referee_and_runner("tank"), np.random.default_rng(0)
     for _ in range(20):
         first = np.array([1, *random.uniform(-3.9, 3.9, 3)])
         moved = first + np.array([0, *random.integers(-8, 9, 3)]) * 2.0**-12
         held = {"phi": np.array([first, moved]), "y": np.array([random.uniform(0, 0.1), 0])}
         data = {name: np.repeat(rows, [3000, 24_000], axis=0) for name, rows in held.items()}
         assert referee.judge(run, Case(Dataset("held", data))).share <= 1
+
+
+@pytest.mark.xdist_group("tank")
+@pytest.mark.parametrize("hold", [6117, 200_000])
+def test_the_tank_s_covariance_has_room_after_a_long_hold(hold):
+    """The regressor that then starts to move is coupled to the others a thousandfold."""
+    referee, run = referee_and_runner("tank")
+    rows = np.array([[4096, 643, 11703, 0], [4096, 641, 11703, -13248]]) * 2.0**-12
+    rows[0, 2] -= 16 * 2.0**-12
+    phi = np.repeat(rows, [hold, hold // 3], axis=0)
+    data = Dataset("held", {"phi": phi, "y": np.full(len(phi), 6.68)})
+    assert referee.judge(run, Case(data)).share <= 1
+
+
+@pytest.mark.xdist_group("ekf")
+def test_the_radar_keeps_its_tolerance_while_it_is_lost():
+    """Echoes from the north, which no boat could give. Its gains then need over 20 bits."""
+    bearings = [
+        *(-158, 426, 27, 313, -8, 163, 528, 738, -30, 7, -508, 209, -490, 201, -705, -319, -7),
+        *(680, 380, -352, 486, 610, -391, 483, 439, -122, 78, -265, 584, 195, -461, 651, -611),
+        *(596, 443, 536, 142, 545, 207, -148, -382, -395, -748, 145, -48, -497, -191, 242, -449),
+        *(-307, -340, 437, 108, -181),
+    ]
+    ranges = np.rint(27335.4 + 0.5398 * np.array(bearings))
+    referee, run = referee_and_runner("radar")
+    data = Dataset("lost", {"z": np.c_[ranges * 0.1, np.array(bearings) * 0.01]})
+    assert referee.judge(run, Case(data)).share <= 1
 
 
 def test_only_a_sum_that_is_exact_is_said_not_to_drift():

@@ -388,8 +388,8 @@ def estimator(
     - `promise` says where the tolerances hold: "range" on every input within its Signal, and
       "scenarios" only on data like the scenarios.
     - `require_proof` refuses the spec unless every tolerance is proved.
-    - `quick_step` lets the C try a cheaper step first, where that halves the mean. Set it to False
-      for the least flash and the shortest worst case.
+    - `quick_step` lets the C try a cheaper step first, where that saves a third of the mean. Set
+      it to False for the least flash and the shortest worst case.
     - `gaps` says which gaps in optional inputs a proof is to cover. By default it covers none.
     - `residuals` is a function that gives the errors by which `check` and `fit` judge the tuning.
     """

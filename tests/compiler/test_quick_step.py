@@ -2,6 +2,7 @@
 
 import dataclasses
 import random
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -17,6 +18,7 @@ from c_tools import assert_clean, run_program
 from qsmith.check.recorder import recorded_steps
 from qsmith.compiler.analysis.parameters import Invariance
 from qsmith.compiler.backend.files import integer_module
+from qsmith.compiler.formats import quick_step
 from qsmith.compiler.ir import intervals
 from qsmith.compiler.ir.entry_points import QUICK
 from qsmith.compiler.ir.program import Kind, Op, Role
@@ -100,6 +102,26 @@ def test_a_spec_can_do_without_it():
     )
     assert with_it.lowered.quick and "apa_quick_step" in with_it.module.source
     assert not without.lowered.quick and "apa_quick_step" not in without.module.source
+
+
+def test_a_price_that_has_failed_is_not_tried_again(monkeypatch):
+    """On fresh seeds it would pass by luck in the end."""
+    tried = []
+
+    def tuned(levels):
+        tried.append(levels[1])
+        return SimpleNamespace(level=levels[1], candidate=None)
+
+    search = SimpleNamespace(may_repay=lambda: True, tuned=tuned)
+    stand_ins = {"_Search": search, "_is_suited": True, "has_room": True, "lessons": []}
+    for name, result in stand_ins.items():
+        monkeypatch.setattr(quick_step, name, lambda *_, result=result: result)
+    monkeypatch.setattr(quick_step.QuickSteps, "_searched", lambda *_: (None, None, False))
+    general = SimpleNamespace(verdict=SimpleNamespace(shares=np.zeros(1)))
+    steps, tuning = quick_step.QuickSteps(None), SimpleNamespace(judge=None, add=list)
+    for _ in range(2):
+        assert steps.added(tuning, general, "the search") == (general, "the search")
+    assert tried == [4, 8, 12, 16]
 
 
 def with_any_quick_step(build, share_of_range, left_out=None):

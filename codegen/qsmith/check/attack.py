@@ -46,7 +46,8 @@ def attack(build: Build, on: str = "host") -> tuple[Search | None, list[Dataset]
         return None, []
     twin = Twin(build.spec, build.written, HOST.load)
     referee = Referee(twin, build.promise)
-    judge = functools.partial(referee.judge, _runner(build, on))
+    stated = (np.nan_to_num(x.measured / x.criterion.max).max() for x in build.accuracy.values())
+    judge = functools.partial(referee.judge, _runner(build, on), usual=max(stated))
     adversary = opponent(twin, scenarios(build.spec, CHECK_SEED))
     found = adversary.attack(judge, _SEED)
     for case in adversary.pushed(_SEED):

@@ -71,6 +71,7 @@ class Dialect:
         self.kernels = Counter[str]()
         self.runs = defaultdict[str, float](float)  # of those calls, in a usual step
         self.times = 1.0  # that the statement now being printed runs, in such a step
+        self.is_usual = True  # and not the general step behind a quick one
         self.curves: dict[Any, str] = {}  # the name of the function that evaluates each
 
     def value_type(self, node: Node) -> str:
@@ -143,7 +144,7 @@ class Dialect:
 
     def call(self, kernel: str, *args: Expression | str) -> Expression:
         self.kernels[kernel] += 1
-        self.runs[kernel] += self.times
+        self.runs[kernel] += self.times * self.is_usual
         listed = ", ".join(arg if isinstance(arg, str) else arg.argument for arg in args)
         return Expression(f"{self.prefix}_{kernel}({listed})")
 

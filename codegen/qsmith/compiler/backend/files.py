@@ -241,10 +241,8 @@ class _Writer:
         parameters = f"{name}_state *s, const {name}_input *in, {name}_output *out"
         quick = self._quick_step(parameters)
         check = None if quick else check_ahead(program, self.interface, target)
-        runs = self.dialect.runs.copy()
+        self.dialect.is_usual = not quick
         step = self._function(program, "step", parameters, [check.limit] if check else [])
-        if quick:
-            self.dialect.runs = runs
         self.dialect.kernels.update(["limit", "within"] * bool(check))
         step_calls = with_callees(self.dialect.kernels, target)
         step_runs = with_callees(self.dialect.runs, target)

@@ -24,7 +24,9 @@ class QuickPrinter(Printer):
         given, dialect = node.args[0], self.dialect
         x = self._expression(given)
         if not x.text.isidentifier():
-            name = self.names.claim(self._name(node))
+            is_stored = any(user.op is Op.STORE for user in self.users[node])
+            is_named = is_stored or (node.source.target and given.op is not Op.LOAD)
+            name = self.names.claim(self._name(node if is_named else given))  # nothing is held
             declared = f"const {dialect.value_type(given)} {name} = {x.argument};"
             self._write(node.source, declared, self.describe(node))
             x = Expression(name)

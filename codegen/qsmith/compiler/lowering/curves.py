@@ -20,6 +20,7 @@ from qsmith.language.flags import Flag
 _BIT_COST = 2  # instructions, roughly, for a table to gain one bit
 _COARSEST = 2.0**-6  # of a curve's largest magnitude
 _DIRECT_RATIO = 64  # of largest to smallest, up to which exp and log need no exponent
+_SINE_AND_COSINE = 2  # uses of one table, beyond which a larger one would gain little
 _TURN_BITS = 31  # the most that an angle has in 32 bits
 ARGUMENT = 2**29  # the largest count that a table takes
 
@@ -107,8 +108,8 @@ def _in_turns(cx: Context, arg: Node, period: float, key: Node) -> tuple[Node, i
 def _periodic(cx: Context, node: Node) -> Fixed:
     builder, uses = cx.builder, _uses(cx, node)
     error = wanted_error(max(cx.weight(use).of_rounding for use in uses), 1.0)
-    step = 0.5 / ARGUMENT
-    table = _table(cx, node.curve.table, (0, 0.5), step, cx.scales.bases[uses[0]], error)
+    base, runs = cx.scales.bases[uses[0]], min(len(uses), _SINE_AND_COSINE)
+    table = design_table(node.curve.table, 0, ARGUMENT, 0.5 / ARGUMENT, base, error, cx.costs, runs)
     counts, bits = _in_turns(cx, node.args[0], 1.0, node.args[0])
     lagged = builder.sum([(1, counts)], -round(node.curve.lag * 2**bits))
     size = builder.apply(Op.ABS, builder.low_bits(lagged, bits, signed=True))

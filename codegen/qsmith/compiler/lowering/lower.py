@@ -63,13 +63,13 @@ class Quick(NamedTuple):
 
     program: Program
     catch_up: Program | None  # gives its copies of the states back, if it keeps any
-    latch: Variable | None  # says whether it does so now
     share: float  # of the scenarios' steps, that it takes
 
     def added_to(self, general: Program) -> Program:
         entries = {**general.entries, QUICK: self.program}
-        if self.catch_up and self.latch:
-            unlatch = store(self.latch, known_number(False, Kind.BOOL), None, self.latch.source)
+        if self.catch_up:
+            latch = self.catch_up.body[0].target  # which says whether it keeps them now
+            unlatch = store(latch, known_number(False, Kind.BOOL), None, latch.source)
             entries |= {**refreshing(general, (unlatch,)), CATCH_UP: self.catch_up}
         return replace(general, entries=entries)
 

@@ -60,7 +60,7 @@ def lower_quick(spec: Spec, plan: FormatPlan, general: Lowered, usual: Usual) ->
     if not is_alike or not set(lowering.drifting()) <= set(general.drifting):
         return general
     program = scheduled(program, plan.costs.word_bits == 8)
-    quick = Quick(program, copies.given_back(), copies.latch, usual.share)
+    quick = Quick(program, copies.given_back(), usual.share)
     return dataclasses.replace(general, quick=quick, units={**general.units, **cx.units()})
 
 

@@ -153,9 +153,17 @@ def approximations(
 
 @functools.lru_cache(maxsize=1024)
 def design_table(
-    curve: Curve, lo: int, hi: int, step: float, base: float, error: float, costs: InstructionCosts
+    curve: Curve,
+    lo: int,
+    hi: int,
+    step: float,
+    base: float,
+    error: float,
+    costs: InstructionCosts,
+    runs: float = 1,
 ) -> Table:
-    """For arguments in counts of `step`, and results in `base` times a power of two.
+    """For arguments in counts of `step`, results in `base` times a power of two, and so many
+    `runs` in a step.
 
     If no table is within `error`, it is the best that can be had.
     """
@@ -168,7 +176,8 @@ def design_table(
             and (table := _rounded(curve.name, pieces, lo, hi, step, base, error)).span
         ]
         if tables:
-            return min(tables, key=lambda t: t.instructions(costs) + t.size / BYTES_PER_INSTRUCTION)
+            worth = runs * BYTES_PER_INSTRUCTION
+            return min(tables, key=lambda t: t.instructions(costs) + t.size / worth)
         error *= 2
 
 
