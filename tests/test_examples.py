@@ -1,7 +1,9 @@
 import os
+import shutil
 import subprocess
 import sys
 import textwrap
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -14,7 +16,7 @@ from qsmith.compiler.analysis.simulation import Twin
 from qsmith.compiler.formats.trial import Case, Referee
 from qsmith.language.dataset import Dataset
 from qsmith.run.host.trials import HOST
-from qsmith.user_cache import cache_folder
+from qsmith.user_cache import cache_folder, cached_build
 from shared_data import shared_log
 
 NAMES = sorted(path.stem for path in (ROOT / "examples").glob("*.py"))
@@ -22,6 +24,7 @@ PLACES = ["host", "cortex-m0"]
 # One worker builds each example, for the tests in other files too.
 GROUPS = {"battery": "ekf", "radar": "ekf", "nlms": "lms", "apa": "lms"}
 GROUPED = [pytest.param(n, marks=pytest.mark.xdist_group(GROUPS.get(n, n))) for n in NAMES]
+WITH_CURVES = {"radar", "tank"}  # whose last bits, and so the cache's key, depend on the processor
 # The BLAS, NumPy and glibc of an x86 processor without AVX or fused multiply-add.
 OLDER_PROCESSOR = {
     "OPENBLAS_CORETYPE": "Nehalem",
@@ -49,12 +52,20 @@ def clang_cache(tmp_path_factory):
 
 @pytest.mark.first
 @pytest.mark.parametrize("name", GROUPED)
-def test_the_committed_c_is_fresh_with_clang_on_an_older_processor(name, clang_cache):
+def test_the_committed_c_is_fresh_with_clang_on_an_older_processor(name, clang_cache, monkeypatch):
     """`make generated` used GCC. The other tests then take this search's result, to save time."""
     require("clang")
     line = f"-m qsmith generate examples/{name}.py -o generated --check"
     done = python(*line.split(), CC="clang", QSMITH_CACHE=str(clang_cache), **OLDER_PROCESSOR)
     assert done.returncode == 0, f"Run `make generated`.\n{done.stdout}{done.stderr}"
+    if name in WITH_CURVES:
+        (found,) = clang_cache.glob("builds/*.choice")
+
+        def adopted(recipe, suffix, _):
+            return cached_build(recipe, suffix, lambda folder: Path(shutil.copy(found, folder)))
+
+        monkeypatch.setattr("qsmith.compiler.choice.cached_build", adopted)
+        example(name)[name].build()
     shared = cache_folder() / "builds"
     shared.mkdir(exist_ok=True)
     for entry in sorted(clang_cache.glob("builds/*.choice*")):

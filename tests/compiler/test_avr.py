@@ -22,6 +22,7 @@ UNO = "atmega328p"
     state={"p": qs.State(np.ones(3), 1e-30, 1)},
     promise="scenarios",
     tolerance={"mix": 0.02},
+    quick_step=False,
 )
 def shrinking(s, x):
     """Numbers with exponents that live across a branch and a loop, and within both."""

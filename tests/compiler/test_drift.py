@@ -1,10 +1,15 @@
 """Errors that only a run far longer than the scenarios would show."""
 
+import dataclasses
+
 import numpy as np
 import pytest
 
 import qsmith as qs
 from board_tools import example
+from qsmith.compiler.formats.challenge import _if_it_levels_off
+from qsmith.compiler.formats.trial import Case, Outcome
+from qsmith.language.dataset import Dataset
 
 
 def test_an_integrator_of_two_scales_does_not_drift_in_a_million_steps():
@@ -58,3 +63,19 @@ def test_all_that_follow_a_wandering_state_hold_for_one_time():
     theta = accuracy["theta"]
     own = (theta.criterion.max - theta.measured) / theta.drift
     assert len(set(times)) == 1 and 10**6 < times[0] <= own.min() / 4
+
+
+@pytest.mark.parametrize(
+    ("later", "share", "expected"),
+    [(1e-8, 0.1, 1e-8), (1e-6, 0.1, 1e-6), (5e-7, 0.1, 1e-6), (0, 0.1, 1e-6), (1e-8, 3, 1e-6)],
+)
+def test_only_an_error_that_is_seen_to_level_off_is_no_drift(later, share, expected):
+    """A rate of zero is that of a recording which is no longer judged."""
+    case, zero = Case(Dataset("held", {"x": np.ones(5000)}), is_steady=True), np.zeros(1)
+    first = Outcome(case, zero, zero, np.array([1e-6]), zero, False, zero, zero)
+
+    def judge(longer):
+        assert longer.data.steps > 4 * case.data.steps
+        return dataclasses.replace(first, drift=np.array([later]), shares=np.array([share]))
+
+    assert _if_it_levels_off(judge, first, np.array([True])).drift == [expected]

@@ -31,6 +31,7 @@ from qsmith.compiler.ir.operations.fixed import splits
 from qsmith.compiler.ir.operations.scaled import shift_of_times
 from qsmith.compiler.ir.program import Kind, Node, Op
 from qsmith.compiler.ir.types import INT32, IntegerType
+from qsmith.compiler.lowering.costs import Costs
 from qsmith.run.devices import device_on
 from qsmith.targets import EMULATED_CORES, get_target
 from qsmith.targets.avr_products import PRODUCTS
@@ -318,7 +319,12 @@ TESTED |= BY_BYTES
 
 
 def kernels_of(target):
-    return [name for name in TESTED if name not in BY_BYTES or target == "atmega328p"]
+    """Those that the compiler can choose for it."""
+    costs = Costs(get_target(target))
+    unused = {*BY_BYTES} if target != "atmega328p" else set()
+    unused |= {name for name in TESTED if "times_fine" in name and not costs.multiplies_words}
+    unused |= {name for name in TESTED if "add_times" in name and costs.word_bits == 8}
+    return [name for name in TESTED if name not in unused]
 
 
 def result_of(name, case, target):

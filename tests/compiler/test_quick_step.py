@@ -57,6 +57,15 @@ def test_it_gives_way_while_a_covariance_is_wound_up_and_then_takes_over_again()
 
 
 @on_resistance
+def test_a_skipped_step_changes_no_bit_whichever_step_has_the_states():
+    estimator, data = example("resistance"), driving_and_resting(10)
+    gapped = {name: np.repeat(values, 2, axis=0) for name, values in data.items()}
+    gapped["phi"][1::2, 1] = 5  # on its rail, which means that it is missing
+    theta, expected = (estimator.run(x)["theta"] for x in (gapped, data))
+    np.testing.assert_array_equal(theta, np.repeat(expected, 2, axis=0))
+
+
+@on_resistance
 def test_it_halves_the_mean():
     report = example("resistance").cost()
     assert report.fixed.mean_instructions < report.fixed.worst_instructions / 3
@@ -109,16 +118,18 @@ def test_a_price_that_has_failed_is_not_tried_again(monkeypatch):
     tried = []
 
     def tuned(levels):
-        tried.append(levels[1])
-        return SimpleNamespace(level=levels[1], candidate=None)
+        tried.extend(levels[1:2])
+        return SimpleNamespace(level=levels[1], candidate=None) if levels[1:] else None
 
     search = SimpleNamespace(may_repay=lambda: True, tuned=tuned)
     stand_ins = {"_Search": search, "_is_suited": True, "has_room": True, "lessons": []}
+    stand_ins["_lasts_as_long"] = False
     for name, result in stand_ins.items():
         monkeypatch.setattr(quick_step, name, lambda *_, result=result: result)
-    monkeypatch.setattr(quick_step.QuickSteps, "_searched", lambda *_: (None, None, False))
     general = SimpleNamespace(verdict=SimpleNamespace(shares=np.zeros(1)))
-    steps, tuning = quick_step.QuickSteps(None), SimpleNamespace(judge=None, add=list)
+    found = None, SimpleNamespace(hardest=[])
+    challenger = SimpleNamespace(attacked=lambda *_: found, further=lambda *_: ())
+    steps, tuning = quick_step.QuickSteps(challenger), SimpleNamespace(judge=None, add=list)
     for _ in range(2):
         assert steps.added(tuning, general, "the search") == (general, "the search")
     assert tried == [4, 8, 12, 16]

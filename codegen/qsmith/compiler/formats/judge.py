@@ -86,6 +86,7 @@ class Judge:
         self._last_shares: dict[Case, float] = {}
         # By the program's text, since different prices often give the same program.
         self._runners: dict[str, Runner] = {}
+        self._text = functools.lru_cache(maxsize=2)(program_text)  # of a candidate and its rival
         self._results: dict[tuple[Runner, Case], tuple[float, Trial]] = {}
 
     @functools.cached_property
@@ -102,7 +103,7 @@ class Judge:
         return np.array([output in follows for output, _ in self.written.view.cells], float)
 
     def runner(self, lowered: Lowered) -> Runner:
-        written, text = self.written, program_text(lowered.shipped)
+        written, text = self.written, self._text(lowered.shipped)
         if text not in self._runners:
             host = written.data.host
             self._runners[text] = host.runner(written.spec, written.program, lowered, self.target)

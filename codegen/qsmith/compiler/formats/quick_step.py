@@ -14,6 +14,8 @@ from typing import NamedTuple
 import numpy as np
 
 from qsmith.compiler.analysis.guide import Weight
+from qsmith.compiler.analysis.integrators import PROMISED_STEPS
+from qsmith.compiler.formats.accuracy import DRIFT_SPREAD, accuracy_of
 from qsmith.compiler.formats.challenge import Challenger, has_room, lessons
 from qsmith.compiler.formats.judge import Candidate, Judge
 from qsmith.compiler.formats.opponent import Attack
@@ -29,7 +31,7 @@ _LEVELS = range(2, 19, 2)  # of the price
 _MOST_COST = 2 / 3  # of the general step's, so that it saves half of what it adds to the worst case
 _MOST_FLASH = 7 / 8  # of a chip's, for both steps; the firmware needs the rest
 _FOR_MARGIN = 17 / 16  # times the cost of the cheapest that passes, which more bits may take
-_ROUNDS = 4
+_PATIENCE = 9  # searches, after which no other price is tried: a fault so rare could be missed
 _MOST_ADDED = 1 / 8  # of a tolerance, to the general step's worst error
 _NO_WEIGHT = Weight(1e-30, 1e-30, 1e-30)  # none at all would mean that no trial reaches the value
 
@@ -43,21 +45,21 @@ class QuickSteps:
     """Each try has a higher price than any that failed, or it would only try its luck again."""
 
     def __init__(self, challenger: Challenger) -> None:
-        self._challenger, self._failed = challenger, list[int]()
+        self._challenger, self._failed_level, self._searches = challenger, 0, 0
 
     def added(self, tuning: Tuning, general: Candidate, attack: Attack) -> tuple[Candidate, Attack]:
         """`general`, with a quick step if one holds; or with a search that leaves it no room."""
         if not _is_suited(general) or not (search := _Search(tuning.judge, general)).may_repay():
             return general, attack
         judge, most = tuning.judge, general.verdict.shares.max() + _MOST_ADDED
-        while len(self._failed) < _ROUNDS:
-            levels = [level for level in _LEVELS if level > max(self._failed, default=0)]
+        while self._searches < _PATIENCE:
+            levels = [level for level in _LEVELS if level > self._failed_level]
             if not (option := search.tuned(levels)):
                 break
             tried, found, holds = self._searched(judge, general, option.candidate, most)
             if holds:
                 return _with_trial(judge, tried, general.verdict.trial), attack
-            self._failed.append(option.level)
+            self._failed_level = option.level
             for case in (learnt := lessons(judge, tried, found, most)):
                 general = _with_trial(judge, general, Trial.of(_outcome(judge, general, case)))
             if not has_room(general):
@@ -73,9 +75,21 @@ class QuickSteps:
         for tried, found in itertools.chain([first], self._challenger.further(judge, first[0])):
             hard = (x.case for x in found.hardest if x.share > most)
             pairs = ([_outcome(judge, of, x).share for of in (tried, general)] for x in hard)
-            if not has_room(tried) or any(ours > theirs + _MOST_ADDED for ours, theirs in pairs):
+            self._searches += 1
+            holds = has_room(tried) and _lasts_as_long(judge, tried, general)
+            if not holds or any(ours > theirs + _MOST_ADDED for ours, theirs in pairs):
                 return tried, found, False
         return tried, found, True
+
+
+def _lasts_as_long(judge: Judge, quick: Candidate, general: Candidate) -> bool:
+    """Whether any drift leaves its errors within the tolerances for about as many steps."""
+
+    def steps(candidate: Candidate) -> float:
+        times = (x.holds_for for x in accuracy_of(judge, judge.goals, candidate).values())
+        return float(np.nanmin(np.hstack([PROMISED_STEPS, *(x for x in times if x is not None)])))
+
+    return DRIFT_SPREAD * steps(quick) >= steps(general)
 
 
 def _outcome(judge: Judge, candidate: Candidate, case: Case) -> Outcome:
@@ -139,8 +153,9 @@ class _Search:
         def passing(level: int, lowered: Lowered) -> _Option | None:
             verdict = judge.verdict(lowered, thorough=False)
             tried = dataclasses.replace(self._general, lowered=lowered, verdict=verdict)
-            passes = has_room(tried) and (verdict.shares <= most).all()
-            return _Option(level, tried) if passes else None
+            if not has_room(tried) or (verdict.shares > most).any():
+                return None
+            return _Option(level, tried) if _lasts_as_long(judge, tried, self._general) else None
 
         cheapest = next(filter(None, itertools.starmap(passing, options)), None)
         limit = _FOR_MARGIN * cheapest.candidate.lowered.cost if cheapest else 0

@@ -8,6 +8,7 @@ import functools
 import math
 from collections.abc import Iterable, Iterator, Sequence
 
+from qsmith.compiler.analysis.dependence import downstream
 from qsmith.compiler.analysis.error_bounds import LinearView
 from qsmith.compiler.analysis.parameters import Invariance, has_parameters
 from qsmith.compiler.analysis.ranges import is_finite
@@ -23,6 +24,7 @@ from qsmith.compiler.lowering.costs import Costs
 from qsmith.compiler.lowering.longs import with_long_states
 from qsmith.compiler.lowering.plan import MOST_HEADROOM, FormatPlan, Policy
 from qsmith.compiler.passes.realisation import realisations
+from qsmith.compiler.passes.simplify import is_count
 from qsmith.targets import Target
 
 _DEARER = 1.25  # times the last choice's cost, past which another policy may be the better
@@ -169,11 +171,12 @@ def _policies(study: Study) -> tuple[list[Policy], list[Policy]]:
     if all(node in invariant for node in study.program.nodes() if node.op is Op.RECIPROCAL):
         return [bounded, static], [exponents]
     if study.shrinking or not all(is_finite(study.derived[state]) for state in study.dividing):
-        if study.shrinking:  # the ratios of such variances grow for as long as an input is held
+        # The ratios of variances that an input shrinks grow for as long as it is held.
+        if not study.shrinking.isdisjoint(downstream(study.program, is_count)):
             return [exponents], [dataclasses.replace(static, headroom=MOST_HEADROOM)]
         if study.is_large or is_mild:
             return [exponents], [static]
-        return [exponents, static, bounded], []
+        return [exponents, static, *[bounded] * (not study.shrinking)], []
     return [bounded, static, exponents], []
 
 

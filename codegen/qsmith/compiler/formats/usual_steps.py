@@ -14,7 +14,7 @@ from qsmith.compiler.formats import survey
 from qsmith.compiler.formats.study import Study
 from qsmith.compiler.ir import intervals
 from qsmith.compiler.ir.intervals import EVERYTHING, Interval
-from qsmith.compiler.ir.program import Kind, Node, Op, Role, Variable, walk
+from qsmith.compiler.ir.program import Kind, Node, Op, Program, Role, Variable, unclamped, walk
 from qsmith.compiler.lowering.pricing import MARGIN
 from qsmith.compiler.lowering.quick import Usual
 from qsmith.language.signal import Floats
@@ -38,13 +38,15 @@ class UsualSteps:
         ends, arms, steps = self._stretches()
         # NAME_configure cannot give up, so what it works out must hold for every Parameter.
         invariant = Invariance(study.program)
-        branches = (node for node in twin.nodes if node.op is Op.IF)
+        branches = [node for node in twin.nodes if node.op is Op.IF]
+        branches = [node for node in branches if node.args[0] not in invariant.from_parameters]
         self._left_out = {
             node: int(taken.argmin())
             for node in branches
             if (taken := arms[twin.nodes[node]]).min() <= _SELDOM * steps.sum()
-            if node.args[0] not in invariant.from_parameters
         }
+        # The quick step rounds the states as it takes them over, which a skipped step must not do.
+        self._left_out |= {x: i for x in branches for i in (0, 1) if _skips(study.program, x, i)}
         self.seen = survey.hulls(twin, ends[_least_unusual(ends, steps)])
         whole = {key for key in study.seen if key in invariant}
         self.seen |= {key: study.seen[key] for key in whole}
@@ -106,6 +108,17 @@ class UsualSteps:
         kinds = self._runs, [self._long_run]
         share = min(np.concatenate([*map(self.counted, runs)]).mean() for runs in kinds)
         return Usual(self._ranges, self._left_out, round(float(share), 2))
+
+
+def _skips(program: Program, branch: Node, arm: int) -> bool:
+    """Whether every state keeps its value when this arm is taken."""
+    results = {node.target: node.args[0] for node in branch.blocks[arm] if node.op is Op.STORE}
+
+    def origin(value: Node) -> Variable | None:
+        read = unclamped(value).variable
+        return results[read].variable if read in results else read
+
+    return all(origin(n.args[0]) is n.target for n in program.nodes() if n.sets_a_state)
 
 
 def _least_unusual(ends: Floats, steps: NDArray[np.int64]) -> NDArray[np.intp]:
