@@ -7,7 +7,7 @@ import pytest
 
 import qsmith as qs
 from board_tools import example
-from qsmith.compiler.formats.challenge import _if_it_levels_off
+from qsmith.compiler.formats.drift import with_later_drift
 from qsmith.compiler.formats.trial import Case, Outcome
 from qsmith.language.dataset import Dataset
 
@@ -78,4 +78,4 @@ def test_only_an_error_that_is_seen_to_level_off_is_no_drift(later, share, expec
         assert longer.data.steps > 4 * case.data.steps
         return dataclasses.replace(first, drift=np.array([later]), shares=np.array([share]))
 
-    assert _if_it_levels_off(judge, first, np.array([True])).drift == [expected]
+    assert with_later_drift(judge, first, np.array([True])).drift == [expected]

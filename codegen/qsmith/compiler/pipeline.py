@@ -140,12 +140,12 @@ def _by_trial(study: Study, target: Target, data: Data) -> Choice:
                 tried, attack = challenger.confirmed(judge, tried, attack)
             if stands(tried):
                 return _choice(tuning, tuning.goals, tried, attack, proof)
-        if not stands(tried) and upsets > 2 * _MOST_ROUNDS:
-            raise _refusal(tuning.goals, tried)
-        upsets += not stands(tried)
-        rise = (
-            0.0 if stands(tried) else HIGHEST_LEVEL if upsets >= _MOST_ROUNDS else upsets // 2 / 2
-        )
+        rise = 0.0
+        if not stands(tried):
+            if upsets > 2 * _MOST_ROUNDS:
+                raise _refusal(tuning.goals, tried)
+            upsets += 1
+            rise = HIGHEST_LEVEL if upsets >= _MOST_ROUNDS else upsets // 2 / 2
         tuning.add(lessons(judge, tried, attack))
 
 

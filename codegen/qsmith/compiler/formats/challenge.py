@@ -4,21 +4,20 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 import numpy as np
 
-from qsmith.compiler.analysis.integrators import PROMISED_STEPS
+from qsmith.compiler.formats.drift import confirming_drift
 from qsmith.compiler.formats.judge import Candidate, Judge
 from qsmith.compiler.formats.opponent import Attack, Opponent
-from qsmith.compiler.formats.trial import MEASURED_ROOM, Case, Outcome
+from qsmith.compiler.formats.trial import MEASURED_ROOM, Case
 
 _ACCEPTED = 3 / 4  # of a tolerance, which a fresh search may find; the next may find a little more
 _MOST_DOUBTS = 2  # further searches, after one that broke nothing but foretold that more would
 # Of formats that are about to be accepted, once any search has shown a long tail of errors. If one
 # search in five would break them, these find that out five times in six. One spec gets two lots.
 _CONFIRMATIONS = 7
-_LONGER = 8  # times a recording in which an error grows, to see whether it goes on growing
 _MOST_JOINING = 3  # of one search's recordings
 
 
@@ -32,17 +31,6 @@ def has_room(tried: Candidate) -> bool:
 
 def _can_magnify(judge: Judge) -> bool:
     return bool(judge.referee.exceptions.can_magnify.any())
-
-
-def _if_it_levels_off(
-    judge: Callable[[Case], Outcome], outcome: Outcome, grew: np.ndarray
-) -> Outcome:
-    """An error that is still settling looks like drift, until its input goes on for longer."""
-    data = outcome.case.data
-    longer = judge(Case(data.repeated(_LONGER * data.steps), is_steady=True))
-    has_stopped = (longer.drift[grew] > 0).all() and longer.share <= 1  # and is still judged
-    has_stopped = has_stopped and (_LONGER * longer.drift <= 2 * outcome.drift)[grew].all()
-    return dataclasses.replace(outcome, drift=longer.drift) if has_stopped else outcome
 
 
 class Challenger:
@@ -84,15 +72,7 @@ class Challenger:
         """The candidate with the results of a fresh search in its verdict, and that search."""
         runner = judge.runner(best.lowered)
         once = functools.partial(judge.referee.judge, runner, usual=best.verdict.shares.max())
-        known = best.verdict.trial.drift if best.verdict.trial else 0.0
-        striking = np.maximum(2 * known, judge.goals.flat("tightest") / PROMISED_STEPS)
-        striking[judge.goals.flat("relative") > 0] = np.inf  # a rate means nothing against those
-
-        def run(case: Case) -> Outcome:
-            outcome = once(case)
-            grew = outcome.drift > striking
-            return _if_it_levels_off(once, outcome, grew) if grew.any() else outcome
-
+        run = confirming_drift(once, judge, best)
         attack = self._opponent.attack(run, next(self._seeds))
         # While an input is held, a gain can wind up until it magnifies a rounding without end.
         holds = self._opponent.long_holds(next(self._seeds)) if judge.written.dividing else ()
