@@ -12,8 +12,10 @@ from scipy import stats
 
 import qsmith as qs
 from benchmarks.subjects import example
+from qsmith.compiler.analysis.dependence import is_nonlinear
 from qsmith.compiler.formats.challenge import Challenger, has_room
 from qsmith.compiler.formats.tails import SEARCHES, Tail
+from qsmith.compiler.real_program import real_program
 
 
 def tail_of(draws):
@@ -69,3 +71,12 @@ def test_formats_with_a_long_tail_face_further_searches(has_seen_a_tail, can_mag
     tried, attack = challenger.confirmed(judge, *found(0.3))
     assert has_room(tried) != is_caught
     assert attack.share == (2.4 if is_caught else 0.3)
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [("altitude", False), ("pressure", False), ("radar", True), ("grid", True)],
+)
+def test_a_loop_is_nonlinear_only_if_the_inputs_move_its_gain(name, expected):
+    """The gains of `altitude` follow its gaps alone, and its cubic is ahead of the loop."""
+    assert is_nonlinear(real_program(example(name)[name].spec)) == expected

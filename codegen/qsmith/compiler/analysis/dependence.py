@@ -29,6 +29,15 @@ def multiplicative(program: Program) -> set[Node | Variable]:
     return downstream(program, is_source)
 
 
+def is_nonlinear(program: Program) -> bool:
+    """Whether what the inputs leave in a state meets a curve, or a factor that they also move."""
+    driven = downstream(program, is_count)
+    states = driven.intersection(program.variables(Role.STATE))
+    kept = downstream(program, lambda node: node.op is Op.LOAD and node.target in states)
+    bending = (node for node in program.nodes() if node.op is Op.MUL or node.op.is_curved)
+    return any(node in kept and driven.issuperset(node.args) for node in bending)
+
+
 def dividing_states(program: Program) -> list[Variable]:
     """The states that are divided by, and that take a quotient in turn, as a covariance does."""
     divided = downstream(program, lambda node: node.op is Op.RECIPROCAL)

@@ -9,6 +9,7 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Iterable, Iterator
 
+from qsmith.compiler.analysis.dependence import is_nonlinear
 from qsmith.compiler.formats.judge import Candidate, Judge
 from qsmith.compiler.formats.search import HIGHEST_LEVEL, Search
 from qsmith.compiler.lowering.longs import with_long_states
@@ -42,7 +43,8 @@ def with_margin(judge: Judge, best: Candidate, has_seen_a_tail: bool) -> Candida
 
 def _with_cheap_bits(judge: Judge, best: Candidate) -> Candidate:
     """On its way to chaos a loop magnifies any rounding, and no tuning data can show which."""
-    if best.plan.policy.has_spare_bits or not any(x.is_near_chaos for x in best.study.data.cases):
+    is_chaotic = any(case.is_near_chaos for case in best.study.data.cases)
+    if best.plan.policy.has_spare_bits or not (is_chaotic and is_nonlinear(best.study.program)):
         return best
     policy = dataclasses.replace(best.plan.policy, has_spare_bits=True)
     plan = dataclasses.replace(best.plan, policy=policy)

@@ -108,7 +108,8 @@ def _in_turns(cx: Context, arg: Node, period: float, key: Node) -> tuple[Node, i
 def _periodic(cx: Context, node: Node) -> Fixed:
     builder, uses = cx.builder, _uses(cx, node)
     error = wanted_error(max(cx.weight(use).of_rounding for use in uses), 1.0)
-    base, runs = cx.scales.bases[uses[0]], min(len(uses), _SINE_AND_COSINE)
+    base = cx.scales.bases[uses[0]]
+    runs = min(len(uses), _SINE_AND_COSINE) if cx.costs.word_bits == 32 else 1  # or flash is scarce
     table = design_table(node.curve.table, 0, ARGUMENT, 0.5 / ARGUMENT, base, error, cx.costs, runs)
     counts, bits = _in_turns(cx, node.args[0], 1.0, node.args[0])
     lagged = builder.sum([(1, counts)], -round(node.curve.lag * 2**bits))
