@@ -122,11 +122,11 @@ def test_a_price_that_has_failed_is_not_tried_again(monkeypatch):
         return SimpleNamespace(level=levels[1], candidate=None) if levels[1:] else None
 
     search = SimpleNamespace(may_repay=lambda: True, tuned=tuned)
-    stand_ins = {"_Search": search, "_is_suited": True, "has_room": True, "lessons": []}
-    stand_ins["_lasts_as_long"] = False
+    stand_ins = {"_Search": search, "_is_suited": True, "lessons": []}
     for name, result in stand_ins.items():
         monkeypatch.setattr(quick_step, name, lambda *_, result=result: result)
     general = SimpleNamespace(verdict=SimpleNamespace(shares=np.zeros(1)))
+    monkeypatch.setattr(quick_step, "has_room", lambda candidate: candidate is general)
     found = None, SimpleNamespace(hardest=[])
     challenger = SimpleNamespace(attacked=lambda *_: found, further=lambda *_: ())
     steps, tuning = quick_step.QuickSteps(challenger), SimpleNamespace(judge=None, add=list)

@@ -76,14 +76,16 @@ class QuickSteps:
             hard = (x.case for x in found.hardest if x.share > most)
             pairs = ([_outcome(judge, of, x).share for of in (tried, general)] for x in hard)
             self._searches += 1
-            holds = has_room(tried) and _lasts_as_long(judge, tried, general)
-            if not holds or any(ours > theirs + _MOST_ADDED for ours, theirs in pairs):
+            if not has_room(tried) or any(ours > theirs + _MOST_ADDED for ours, theirs in pairs):
                 return tried, found, False
         return tried, found, True
 
 
 def _lasts_as_long(judge: Judge, quick: Candidate, general: Candidate) -> bool:
-    """Whether any drift leaves its errors within the tolerances for about as many steps."""
+    """Whether any drift leaves its errors within the tolerances for about as many steps.
+
+    Both verdicts have to be on the same data, since more of them always show a faster drift.
+    """
 
     def steps(candidate: Candidate) -> float:
         times = (x.holds_for for x in accuracy_of(judge, judge.goals, candidate).values())
@@ -148,14 +150,18 @@ class _Search:
     def tuned(self, levels: Sequence[int]) -> _Option | None:
         """About the cheapest that adds little to any error on the tuning data."""
         judge, options = self._judge, self._options(levels)
-        most = judge.verdict(self._general.lowered, thorough=True).shares + _MOST_ADDED
+        known = judge.verdict(self._general.lowered, thorough=True)
+        general, most = (
+            dataclasses.replace(self._general, verdict=known),
+            known.shares + _MOST_ADDED,
+        )
 
         def passing(level: int, lowered: Lowered) -> _Option | None:
             verdict = judge.verdict(lowered, thorough=False)
             tried = dataclasses.replace(self._general, lowered=lowered, verdict=verdict)
             if not has_room(tried) or (verdict.shares > most).any():
                 return None
-            return _Option(level, tried) if _lasts_as_long(judge, tried, self._general) else None
+            return _Option(level, tried) if _lasts_as_long(judge, tried, general) else None
 
         cheapest = next(filter(None, itertools.starmap(passing, options)), None)
         limit = _FOR_MARGIN * cheapest.candidate.lowered.cost if cheapest else 0
