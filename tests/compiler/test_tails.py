@@ -1,6 +1,8 @@
 """The margin for inputs that no search has tried."""
 
+import dataclasses
 import functools
+import itertools
 import operator
 from types import SimpleNamespace
 
@@ -13,6 +15,7 @@ from scipy import stats
 import qsmith as qs
 from benchmarks.subjects import example
 from qsmith.compiler.analysis.dependence import is_nonlinear
+from qsmith.compiler.analysis.memory import Memory
 from qsmith.compiler.formats.challenge import Challenger, has_room
 from qsmith.compiler.formats.tails import SEARCHES, Tail
 from qsmith.compiler.real_program import real_program
@@ -54,21 +57,39 @@ def test_a_loop_that_magnifies_roundings_now_and_then_gets_a_margin(monkeypatch)
     assert max((error.measured / error.criterion.max).max() for error in errors) < 1 / 8
 
 
-@pytest.mark.parametrize(
-    ("has_seen_a_tail", "can_magnify", "is_caught"),
-    [(True, True, True), (False, True, False), (True, False, False)],
-)
-def test_formats_with_a_long_tail_face_further_searches(has_seen_a_tail, can_magnify, is_caught):
-    def found(share):
-        verdict = SimpleNamespace(overflows=False, shares=np.array([share]), strain=2 * share)
-        return SimpleNamespace(verdict=verdict), SimpleNamespace(share=share)
+@dataclasses.dataclass
+class Formats:
+    verdict: SimpleNamespace
+    is_frail: bool
+    lowered: None = None
 
-    results = iter([*[found(0.3)] * 6, found(2.4)])
-    challenger = Challenger(None, None)
-    challenger.attacked, challenger.has_seen_a_tail = lambda *_: next(results), has_seen_a_tail
+
+@pytest.mark.parametrize(
+    ("forecast", "is_frail", "can_magnify", "is_caught"),
+    [
+        (9, False, True, True),
+        (0.5, False, True, False),
+        (9, False, False, False),
+        (0.5, True, True, True),
+    ],
+)
+def test_formats_with_a_long_tail_face_further_searches(forecast, is_frail, can_magnify, is_caught):
+    def verdict(share):
+        figures = {"shares": np.array([share]), "strain": 2 * share, "forecast": forecast}
+        return SimpleNamespace(overflows=False, **figures)
+
+    attacks = (SimpleNamespace(share=x, trial=x) for x in [*[0.3] * 6, 2.4])
+    opponent = SimpleNamespace(attack=lambda *_: next(attacks), judged=lambda *_: iter(()))
     exceptions = SimpleNamespace(can_magnify=np.array([can_magnify]))
-    judge = SimpleNamespace(referee=SimpleNamespace(exceptions=exceptions))
-    tried, attack = challenger.confirmed(judge, *found(0.3))
+    judge = SimpleNamespace(
+        referee=SimpleNamespace(exceptions=exceptions, judge=lambda *_: None),
+        written=SimpleNamespace(dividing=[], data=SimpleNamespace(memory=Memory())),
+        runner=lambda _: None,
+        joined=lambda _, __, share: verdict(share),
+    )
+    challenger = Challenger(opponent, itertools.count())
+    first = challenger.attacked(judge, Formats(verdict(0.3), is_frail))
+    tried, attack = challenger.confirmed(judge, *first)
     assert has_room(tried) != is_caught
     assert attack.share == (2.4 if is_caught else 0.3)
 
