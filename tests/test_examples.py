@@ -171,8 +171,7 @@ def test_the_tank_s_estimate_does_not_stall_while_its_inputs_are_held():
 def test_the_tank_s_covariance_has_room_after_a_long_hold(hold):
     """The regressor that then starts to move is coupled to the others a thousandfold."""
     referee, run = referee_and_runner("tank")
-    rows = np.array([[4096, 643, 11703, 0], [4096, 641, 11703, -13248]]) * 2.0**-12
-    rows[0, 2] -= 16 * 2.0**-12
+    rows = np.array([[4096, 643, 11687, 0], [4096, 641, 11703, -13248]]) * 2.0**-12
     phi = np.repeat(rows, [hold, hold // 3], axis=0)
     data = Dataset("held", {"phi": phi, "y": np.full(len(phi), 6.68)})
     assert referee.judge(run, Case(data)).share <= 1

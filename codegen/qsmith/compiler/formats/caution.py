@@ -43,8 +43,8 @@ def with_margin(judge: Judge, best: Candidate, has_seen_a_tail: bool) -> Candida
 
 def _with_cheap_bits(judge: Judge, best: Candidate) -> Candidate:
     """On its way to chaos a loop magnifies any rounding, and no tuning data can show which."""
-    is_chaotic = any(case.is_near_chaos for case in best.study.data.cases)
-    if best.plan.policy.has_spare_bits or not (is_chaotic and is_nonlinear(best.study.program)):
+    is_near_chaos = any(case.is_near_chaos for case in best.study.data.cases)
+    if best.plan.policy.has_spare_bits or not (is_near_chaos and is_nonlinear(best.study.program)):
         return best
     policy = dataclasses.replace(best.plan.policy, has_spare_bits=True)
     plan = dataclasses.replace(best.plan, policy=policy)

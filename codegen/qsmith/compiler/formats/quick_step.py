@@ -49,7 +49,8 @@ class QuickSteps:
 
     def added(self, tuning: Tuning, general: Candidate, attack: Attack) -> tuple[Candidate, Attack]:
         """`general`, with a quick step if one holds; or with a search that leaves it no room."""
-        if not _is_suited(general) or not (search := _Search(tuning.judge, general)).may_repay():
+        may_try = self._searches < _PATIENCE and _is_suited(general)
+        if not may_try or not (search := _Search(tuning.judge, general)).may_repay():
             return general, attack
         judge, most = tuning.judge, general.verdict.shares.max() + _MOST_ADDED
         while self._searches < _PATIENCE:
@@ -151,10 +152,8 @@ class _Search:
         """About the cheapest that adds little to any error on the tuning data."""
         judge, options = self._judge, self._options(levels)
         known = judge.verdict(self._general.lowered, thorough=True)
-        general, most = (
-            dataclasses.replace(self._general, verdict=known),
-            known.shares + _MOST_ADDED,
-        )
+        general = dataclasses.replace(self._general, verdict=known)
+        most = known.shares + _MOST_ADDED
 
         def passing(level: int, lowered: Lowered) -> _Option | None:
             verdict = judge.verdict(lowered, thorough=False)

@@ -10,6 +10,7 @@ from qsmith.compiler.ir.arithmetic import MOST_FACTOR, SATURATED, Care
 from qsmith.compiler.ir.copying import Copier, Origins, constant, integer_sum
 from qsmith.compiler.ir.interpreter import Interpreter
 from qsmith.compiler.ir.operations import Operation
+from qsmith.compiler.ir.operations.scaled import shift_of_times
 from qsmith.compiler.ir.program import (
     Kind,
     Node,
@@ -124,7 +125,7 @@ class Folder(Copier):
         """With a known exponent, the same product needs no variable shift, nor saturation."""
         if not isinstance(factor.value, tuple) or abs(2 * factor.value[0]) > MOST_FACTOR:
             return None
-        mantissa, shift = constant(2 * factor.value[0]), factor.value[1] + 1
+        mantissa, shift = constant(2 * factor.value[0]), factor.value[1] + shift_of_times(node.own)
         if node.value == Care.WIDE:
             steps = [_applied(node, Op.MUL, 0, x, mantissa)]
             steps.append(_applied(node, Op.SHIFT_DOWN, 32, steps[0]))

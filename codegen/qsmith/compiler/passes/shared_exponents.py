@@ -71,7 +71,9 @@ class _Loop(Copier):
         super().__init__(outer.origins)
         self.new, self._loop, self._near = dict(outer.new), loop, near
         self._totals: dict[Node, Node] = {}  # the sums that only add such a product to a value
-        for product, (total, *others) in ((x, users(loop.blocks[0])[x]) for x in near):
+        used = users(loop.blocks[0])
+        for product in near:
+            total, *others = used[product]
             is_pair = total.op is Op.SUM and total.weights == (1, 1) and not total.number
             is_word = not (total.dtype or total.is_wide or any(x.is_wide for x in total.args))
             if is_pair and is_word and not others and total not in self._totals:
